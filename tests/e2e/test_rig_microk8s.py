@@ -1,0 +1,264 @@
+"""The MicroK8s and Kubernetes stand-ins, driven by hand: other tests mean little unless these hold."""
+
+import hashlib
+import json
+import secrets
+import socket
+import ssl
+import time
+import uuid
+
+import pytest
+
+from rig.instance import Machine
+from rig.kube import IGNORES_SIGTERM, ApiError, Client
+from rig.microk8s import Cut, JoinFault, MicroK8s
+from rig.network import Subnet
+from rig.wait import until
+
+
+@pytest.fixture
+def boot(microk8s, tmp_path):
+    subnet = Subnet()
+
+    def boot(name, image=microk8s):
+        machine = Machine(f"i-{name}", subnet.allocate(), name, "eu-west-1a", tmp_path / name, str(uuid.uuid4()))
+        image.install(machine)
+        image.boot(machine)
+        return image.host(machine)
+
+    yield boot
+    subnet.close()
+
+
+def served_hash(host):
+    pem = ssl.get_server_certificate((host.machine.address, 25000))
+    return hashlib.sha256(ssl.PEM_cert_to_DER_cert(pem)).hexdigest()
+
+
+def invitation(issuer, lifetime=300):
+    token = secrets.token_hex(16)
+    with issuer.snap.tokens_file.open("a") as tokens:
+        tokens.write(f"{token}|{int(time.time()) + lifetime}\n")
+    return f"{issuer.machine.address}:25000/{token}/{served_hash(issuer)}"
+
+
+def join(host, issuer, *flags):
+    result = host.run("microk8s", "join", invitation(issuer), *flags)
+    assert result.returncode == 0, result
+    return host
+
+
+def shell_arguments(host, statement):
+    backend = host.snap.backend
+    files = ["-s", f"file://{backend}/cluster.yaml", "-c", f"{backend}/cluster.crt", "-k", f"{backend}/cluster.key"]
+    return ["dqlite", *files, "-f", "json", "k8s", statement]
+
+
+def shell(host, statement):
+    result = host.run(*shell_arguments(host, statement))
+    assert result.returncode == 0, result
+    return json.loads(result.stdout or "null")
+
+
+def api(host, identity="client"):
+    return Client.from_kubeconfig(host.snap.data / f"credentials/{identity}.config")
+
+
+def accepts(host, port):
+    with socket.socket() as probe:
+        return probe.connect_ex((host.machine.address, port)) == 0
+
+
+def reaches_api(host, identity="client"):
+    try:
+        return bool(api(host, identity).get("/version"))
+    except OSError:
+        return False
+
+
+def evict(client, pod, **options):
+    body = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod}, "deleteOptions": options}
+    try:
+        return client.post(f"/api/v1/namespaces/default/pods/{pod}/eviction", body)["code"]
+    except ApiError as error:
+        return error.code
+
+
+def test_machines_are_clusters_of_their_own_once_used(microk8s, boot):
+    microk8s.version = "v1.27.9"
+    first, second = boot("a"), boot("b")
+    assert first.run("microk8s", "status", "--wait-ready").returncode == 0
+    assert [accepts(first, port) for port in (25000, 16443, 19001)] == [True, True, False]
+    assert [member["Address"] for member in shell(first, ".cluster")] == ["127.0.0.1:19001"]
+    assert microk8s.clusters == []
+
+    (node,) = api(first).items("/api/v1/nodes")
+    assert node["status"]["nodeInfo"]["bootID"] == first.machine.boot_id
+    assert node["status"]["nodeInfo"]["kubeletVersion"] == "v1.27.9"
+    assert [second.run("microk8s", "enable", addon).returncode for addon in ("rbac", "no/such", "nosuch")] == [0, 0, 1]
+    assert second.run("microk8s", "status", "-a", "rbac").stdout == "enabled\n"
+    assert [cluster.addons for cluster in microk8s.clusters] == [[], ["rbac"]]
+
+
+def test_three_members_keep_quorum_until_two_are_gone(microk8s, boot):
+    a, b, c = boot("a"), boot("b"), boot("c")
+    a.cluster.put("written", "before the first join")
+    join(b, a), join(c, a)
+    cluster = microk8s.cluster
+    assert cluster.voters() == {host.machine.address for host in (a, b, c)}
+    until(lambda: cluster.kube.ready_nodes() == {"a", "b", "c"}, "three Ready nodes")
+
+    assert shell(a, f".describe {c.dqlite.public}")["FailureDomain"] == 0
+    (c.snap.backend / "failure-domain").write_text("7\n")
+    assert c.run("snap", "restart", "microk8s.daemon-k8s-dqlite").returncode == 0
+    until(lambda: c.dqlite.ready and len(cluster.voters()) == 3, "c to vote again")
+    assert shell(a, f".describe {c.dqlite.public}")["FailureDomain"] == 7
+
+    microk8s.power_off(a.machine)
+    assert (cluster.get("written"), cluster.get("unwritten")) == ("before the first join", None)
+    assert (cluster.quorum_losses, microk8s.overlaps()) == ([], [])
+    b.dqlite.pause()
+    until(lambda: cluster.quorum_losses and not accepts(c, 16443), "the loss of quorum to close the API")
+    b.dqlite.resume()
+    until(lambda: reaches_api(c), "the API to return")
+
+
+def test_a_clean_stop_hands_the_data_to_the_spare(microk8s, boot):
+    a = boot("a")
+    b = join(boot("b"), a)
+    cluster = microk8s.cluster
+    assert cluster.members() == {a.machine.address: "voter", b.machine.address: "spare"}
+    cluster.put("row", "kept")
+    assert a.run("microk8s", "stop").returncode == 0
+    shell(b, f".remove {a.dqlite.public}")
+    assert (cluster.members(), cluster.get("row"), cluster.quorum_losses) == ({b.machine.address: "voter"}, "kept", [])
+
+    microk8s.power_off(a.machine)
+    microk8s.boot(a.machine)
+    status = a.run("microk8s", "status")
+    assert (status.returncode, "is not running" in status.stdout, accepts(a, 25000)) == (0, True, False)
+
+
+def test_joins_are_refused_as_microk8s_refuses_them(microk8s, boot):
+    a, c = boot("a"), boot("c")
+    b = join(boot("b"), a)
+    printed = b.run("microk8s", "add-node", "--format", "short").stdout.split()[-1]
+    assert c.run("microk8s", "join", printed).returncode == 4
+    assert c.run("microk8s", "join", invitation(a, lifetime=-1)).returncode == 6
+    assert c.run("microk8s", "join", "nonsense").returncode == 1
+    assert c.snap.locked("join-in-progress")
+    assert printed.split("/")[1] in microk8s.tokens
+
+    template = b.snap.data / "certs/csr.conf.template"
+    template.write_text(template.read_text().replace("#MOREIPS", "DNS.9 = k8s.example.com\n#MOREIPS"))
+    assert b.run("microk8s", "refresh-certs", "--cert", "server.crt").returncode == 0
+    assert b"k8s.example.com" in ssl.PEM_cert_to_DER_cert(ssl.get_server_certificate((b.machine.address, 25000)))
+
+    a.cut(25000, Cut.TIME_OUT)
+    with pytest.raises(TimeoutError):
+        socket.create_connection((a.machine.address, 25000), timeout=0.3)
+    a.mend(25000)
+    assert accepts(a, 25000)
+
+
+@pytest.mark.parametrize("fault", [JoinFault.NO_EFFECT, JoinFault.NEVER_ADMITTED, JoinFault.DQLITE_DIES])
+def test_a_spoiled_join_exits_0(microk8s, boot, fault):
+    a = boot("a")
+    microk8s.spoil_join(fault)
+    b = join(boot("b"), a)
+    assert (b.machine.address in a.cluster.members()) == (fault is JoinFault.DQLITE_DIES)
+    assert (b.snap.backend / "join").exists() == (fault is JoinFault.NEVER_ADMITTED)
+    assert a.cluster.kube.ready_nodes() == {"a"}
+
+    if fault is JoinFault.DQLITE_DIES:
+        shell(a, f".remove {b.dqlite.public}")
+    join(b, a)
+    until(lambda: a.cluster.kube.ready_nodes() == {"a", "b"}, "the second attempt to work")
+
+
+def test_a_killed_join_stays_half_done(microk8s, boot):
+    a, b = boot("a"), boot("b")
+    gate = microk8s.hold("join", "midway", b.machine)
+    with b.popen("microk8s", "join", invitation(a)) as process:
+        command = gate.wait()
+        c = join(boot("c"), a)
+        process.kill()
+    until(lambda: command.end, "the join to end")
+    assert (command.exit_code, b.snap.locked("join-in-progress"), accepts(b, 16443)) == (None, True, False)
+    assert b.machine.address in a.cluster.members()
+    assert microk8s.overlaps() == [(command, *microk8s.joins(c.machine))]
+    assert "already known to dqlite" in b.run("microk8s", "join", invitation(c)).stdout
+
+
+def test_a_worker_reaches_the_api_only_through_its_list(microk8s, boot):
+    microk8s.proxy_refresh = 3600
+    a = boot("a")
+    b, worker = join(boot("b"), a), join(boot("w"), a, "--worker")
+    until(lambda: "w" in a.cluster.kube.ready_nodes(), "the worker to be Ready")
+    with pytest.raises(ApiError, match="403"):
+        api(worker, "kubelet").get("/api/v1/nodes/a")
+
+    a.cut(16443)
+    assert accepts(worker, 16443) and not reaches_api(worker, "kubelet")
+    worker.snap.write_providers([f"{b.machine.address}:16443"])
+    assert reaches_api(worker, "kubelet")
+    a.mend(16443)
+    microk8s.proxy_refresh = 0
+    until(lambda: len(worker.providers()) == 2, "the proxy to learn of both")
+
+
+def test_pods_budgets_and_their_records(microk8s, boot):
+    a = boot("a")
+    kube = a.cluster.kube
+    kube.api.post("/api/v1/nodes", {"metadata": {"name": "w"}})
+    worker = join(boot("w"), a, "--worker")
+    until(lambda: "w" in kube.ready_nodes(), "the worker to be Ready")
+    assert "microk8s.io/cluster" not in kube.node("w")["metadata"]["labels"]
+    kube.add_replica_set("shop", 2, on=["w", "w"], startup=0.5)
+    kube.add_budget("shop", max_unavailable=1)
+    kube.add_pod("stubborn", "w", shutdown=IGNORES_SIGTERM, volume_detach=0.5, critical=True)
+    until(lambda: kube.node("w")["status"].get("volumesAttached"), "the volume to attach")
+
+    node = api(worker, "kubelet")
+    node.patch("/api/v1/nodes/w", {"spec": {"unschedulable": True}})
+    a.kubelet.not_ready = "cni plugin not initialized"
+    until(lambda: kube.ready_nodes() == {"w"}, "the only other node to be NotReady")
+    assert [evict(node, "shop-0"), evict(node, "shop-1"), evict(node, "stubborn", gracePeriodSeconds=1)] == [
+        201,
+        429,
+        201,
+    ]
+    a.kubelet.not_ready = None
+    until(lambda: evict(node, "shop-1") == 201, "the replacement to free the budget")
+    until(lambda: not kube.pods("w") and not kube.node("w")["status"].get("volumesAttached"), "an empty node")
+    assert [removal[1:] for removal in kube.removals()] == [
+        ("system:node:w", "default", pod, "evicted", grace)
+        for pod, grace in [("shop-0", None), ("stubborn", 1), ("shop-1", None)]
+    ]
+    assert kube.broken_budgets == []
+
+    kube.add_pod("only", "w", labels={"app": "only"})
+    kube.add_budget("only", min_available=1)
+    kube.controllers.node_grace = 0.5
+    worker.kubelet.stop()
+    node.delete("/api/v1/namespaces/default/pods/only", {"gracePeriodSeconds": 1})
+    until(lambda: kube.ready_nodes() == {"a"}, "the silent node to be Unknown")
+    assert kube.pod("only")
+    assert kube.broken_budgets == ["only: 0 healthy, 1 required"]
+
+
+def test_a_reused_server_is_empty_and_leave_fails_the_test(api_servers, boot):
+    image = MicroK8s(api_servers)
+    host = boot("a", image)
+    kube = host.cluster.kube
+    kube.add_namespace("team")
+    kube.add_pods("batch", "a", 250, namespace="team", finalizer=True)
+    kube.add_pod("static", "a", mirror=True)
+    host.run("microk8s", "leave")
+    with pytest.raises(AssertionError, match="microk8s leave"):
+        image.close()
+
+    reused = boot("b").cluster.kube
+    assert reused.server is kube.server
+    assert (reused.pods(), set(reused.nodes()), reused.api.find("/api/v1/namespaces/team")) == ({}, {"b"}, None)

@@ -1,0 +1,69 @@
+"""A certificate authority. Its keys are elliptic, which are made in no time."""
+
+import datetime
+import ipaddress
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.x509.oid import NameOID
+
+
+class KeyPair(NamedTuple):
+    """Both in PEM form."""
+
+    certificate: bytes
+    key: bytes
+
+    def write(self, stem: Path) -> None:
+        stem.with_suffix(".key").write_bytes(self.key)
+        stem.with_suffix(".crt").write_bytes(self.certificate)
+
+
+class Authority:
+    def __init__(self) -> None:
+        self._key = ec.generate_private_key(ec.SECP256R1())
+        self._name = _name("10.152.183.1", [])
+        builder = self._builder(self._name, self._key).add_extension(x509.BasicConstraints(True, None), critical=True)
+        self.pair = self._sign(builder, self._key)
+
+    def issue(self, name: str, groups: Iterable[str] = (), hosts: Iterable[str] = ()) -> KeyPair:
+        """Certify a user in `groups`, or a server for `hosts` (names and addresses)."""
+        key = ec.generate_private_key(ec.SECP256R1())
+        builder = self._builder(_name(name, groups), key)
+        if alternatives := [_alternative(host) for host in hosts]:
+            builder = builder.add_extension(x509.SubjectAlternativeName(alternatives), critical=False)
+        return self._sign(builder, key)
+
+    def _builder(self, subject: x509.Name, key: ec.EllipticCurvePrivateKey) -> x509.CertificateBuilder:
+        now = datetime.datetime.now(datetime.UTC)
+        return x509.CertificateBuilder(
+            issuer_name=self._name,
+            subject_name=subject,
+            public_key=key.public_key(),
+            serial_number=x509.random_serial_number(),
+            not_valid_before=now - datetime.timedelta(minutes=1),
+            not_valid_after=now + datetime.timedelta(days=365),
+        )
+
+    def _sign(self, builder: x509.CertificateBuilder, key: ec.EllipticCurvePrivateKey) -> KeyPair:
+        pem = serialization.Encoding.PEM
+        return KeyPair(
+            builder.sign(self._key, hashes.SHA256()).public_bytes(pem),
+            key.private_bytes(pem, serialization.PrivateFormat.TraditionalOpenSSL, serialization.NoEncryption()),
+        )
+
+
+def _name(common: str, groups: Iterable[str]) -> x509.Name:
+    organisations = [x509.NameAttribute(NameOID.ORGANIZATION_NAME, group) for group in groups]
+    return x509.Name([*organisations, x509.NameAttribute(NameOID.COMMON_NAME, common)])
+
+
+def _alternative(host: str) -> x509.GeneralName:
+    try:
+        return x509.IPAddress(ipaddress.ip_address(host))
+    except ValueError:
+        return x509.DNSName(host)

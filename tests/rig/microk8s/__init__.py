@@ -1,0 +1,40 @@
+"""A stand-in for the MicroK8s snap, with its files, output and misleading exit codes, over real dqlite.
+
+The fixture `microk8s` (plugin rig.microk8s.fixtures) is an Image. Each machine starts as a cluster of its own, which
+costs nothing, and is not counted, until an add-on is enabled, its API is called or someone joins it.
+
+    microk8s.version = "v1.33.5"             # for machines installed from now on
+    microk8s.clusters                        # those in use; .cluster is the only one; .live_clusters have quorum
+    cluster.kube                             # a rig.kube.Kube
+    cluster.members()                        # {address: "voter" | "standby" | "spare"}, from dqlite's leader
+    cluster.voters(), cluster.put("key", "value"), cluster.get("key"), cluster.addons
+    cluster.has_quorum, cluster.quorum_losses
+
+    host = microk8s.host(machine)
+    host.run("microk8s", "status")           # also "snap" and "dqlite"; host.popen(...) does not wait
+    host.cluster, host.is_worker, host.stopped, host.snap.data, host.snap.backend, host.set_version("v1.35.0")
+    host.dqlite.kill(), .start(), .pause(), .resume(), .domains     # the failure domain of each start
+    host.kubelet.not_ready = "message"       # microk8s.not_ready sets it for machines installed from now on
+    host.cut(16443, Cut.REFUSE), host.cut(25000, Cut.TIME_OUT), host.mend(16443)
+
+Faults and gates apply to any machine, unless given machine=. Verbs are "join", "stop", "restart", ".remove" and so on.
+    microk8s.spoil_join(JoinFault.NO_EFFECT, times=2)               # or NEVER_ADMITTED, DQLITE_DIES, HANGS
+    microk8s.fail("join", "Connection failed. Invalid token (500).", exit_code=6)
+    gate = microk8s.hold("stop", "after")    # or "before"; a join also has "midway"
+    command = gate.wait(); gate.release()
+
+Records
+    microk8s.commands(verb, machine)         # both optional; each has machine, argv, start, end, exit_code, output
+    microk8s.joins(machine), microk8s.tokens
+    microk8s.overlaps()                      # pairs of control-plane membership changes that ran at the same time
+
+`leave` and `remove-node` fail the test.
+"""
+
+from rig.microk8s.calls import Command, Gate, JoinFault
+from rig.microk8s.cluster import Cluster
+from rig.microk8s.host import Host
+from rig.microk8s.image import MicroK8s
+from rig.microk8s.ports import Cut
+
+__all__ = ["Cluster", "Command", "Cut", "Gate", "Host", "JoinFault", "MicroK8s"]

@@ -1,0 +1,168 @@
+"""Machines that share one dqlite and one API server, and the watch on their quorum."""
+
+from __future__ import annotations
+
+import http.client
+import threading
+from collections.abc import Callable
+from contextlib import closing, suppress
+from typing import TYPE_CHECKING
+
+from rig.kube import Kube, ServerPool
+from rig.microk8s import wire
+from rig.microk8s.dqlite import HTTP_PORT
+from rig.wait import until
+
+if TYPE_CHECKING:
+    from rig.microk8s.host import Host
+
+
+class Cluster:
+    def __init__(self, founder: Host, pool: ServerPool, note: Callable[[str, str], None]) -> None:
+        self.founder = founder
+        self.hosts = [founder]  # The dead stay listed.
+        self.addons: list[str] = []  # as given to each `enable` that succeeded
+        self.in_use = False
+        self.has_quorum = True
+        self.quorum_losses: list[str] = []
+        self._pool = pool
+        self._note = note
+        self._roles: dict[str, str] = {}
+        self._kube: Kube | None = None
+        self._closed = False
+        self._kube_lock = threading.Lock()
+        self._watch_lock = threading.Lock()
+
+    def __repr__(self) -> str:
+        return f"<cluster founded by {self.founder.machine.instance_id}>"
+
+    @property
+    def control_plane(self) -> list[Host]:
+        return [host for host in self.hosts if not host.is_worker]
+
+    @property
+    def kube(self) -> Kube:
+        self.use()
+        with self._kube_lock:
+            if self._closed:
+                raise ConnectionError(f"{self} no longer exists")
+            if self._kube is None:
+                self._kube = Kube(self._pool.acquire())
+                self._kube.controllers.kubelets = [host.kubelet for host in self.hosts]
+                self._kube.controllers.run_round()
+            return self._kube
+
+    def use(self) -> None:
+        if not self.in_use:
+            self.in_use = True
+            self._note(self.founder.machine.instance_id, "its MicroK8s is now a cluster in use")
+
+    def add(self, host: Host) -> None:
+        kube = self.kube
+        self.hosts = [*self.hosts, host]
+        kube.add_kubelet(host.kubelet)
+
+    def remove(self, host: Host) -> None:
+        self.hosts = [other for other in self.hosts if other is not host]
+        with self._kube_lock:
+            if self._kube:
+                self._kube.controllers.kubelets.remove(host.kubelet)
+        if not self.hosts:
+            self.close()
+
+    def close(self) -> None:
+        with self._kube_lock:
+            kube, self._kube, self._closed = self._kube, None, True
+        if kube:
+            try:
+                kube.close()
+            finally:
+                self._pool.release(kube.server)
+
+    def members(self) -> dict[str, str]:
+        """Roles by address, from the leader. Waits for there to be one."""
+
+        def from_leader() -> dict[str, str] | None:
+            return next((roles for _, leads, roles in self._ask() if leads), None)
+
+        self.founder.dqlite.wake()
+        return {member.partition(":")[0]: role for member, role in until(from_leader, "a dqlite leader").items()}
+
+    def voters(self) -> set[str]:
+        return {address for address, role in self.members().items() if role == "voter"}
+
+    def put(self, key: str, value: str) -> None:
+        until(lambda: self._row("PUT", key, value) == ["done"], f"dqlite to store {key}")
+
+    def get(self, key: str) -> str | None:
+        (text,) = until(lambda: self._row("GET", key), f"dqlite to look up {key}")
+        return None if "no rows in result set" in text else text
+
+    def watch_quorum(self) -> None:
+        """There is quorum while some live voter, or the leader if there is one, has most of its voters alive.
+
+        An election among them is no loss, and neither is the clean stop or restart of a cluster's only member.
+        """
+        with self._watch_lock:
+            if self.founder.dqlite.dormant and self.founder in self.hosts:
+                self.has_quorum = self.founder.dqlite.alive
+                return
+            alive = self._alive()
+            answers = self._ask()
+            # Whoever was alive at either end counts, or a handover between the two could look like a loss.
+            alive |= self._alive()
+            views = [roles for _, leads, roles in answers if leads]
+            if not views and len(answers) < len(alive):
+                return  # One is starting, stopping or slow, and it may know best.
+            views = views or [roles for member, _, roles in answers if roles.get(member) == "voter"]
+            self._conclude(next((roles for roles in views if _has_majority(roles, alive)), None), alive)
+
+    def _conclude(self, roles: dict[str, str] | None, alive: set[str]) -> None:
+        if roles and roles != self._roles and (len(roles) > 1 or len(self._roles) > 1):
+            self._note("dqlite", _describe(roles))
+        self._roles = roles or self._roles
+        orderly = any(
+            host.dqlite.stopped_cleanly and [*self._roles] in ([host.dqlite.public], [host.dqlite.private])
+            for host in self.control_plane
+        )
+        if self.has_quorum and not roles and self._roles and not orderly:
+            self.quorum_losses.append(f"of {_describe(self._roles)}, alive: {', '.join(sorted(alive)) or 'none'}")
+            self._note("dqlite", f"quorum lost: {self.quorum_losses[-1]}")
+        self.has_quorum = roles is not None
+
+    def _alive(self) -> set[str]:
+        return {host.dqlite.endpoint for host in self.control_plane if host.dqlite.alive}
+
+    def _ask(self) -> list[tuple[str, bool, dict[str, str]]]:
+        """What the live members know, up to the first that leads."""
+        answers = []
+        for member in sorted(self._alive(), key=lambda member: self._roles.get(member) != "voter"):
+            with suppress(OSError):
+                leads, roles = wire.ask(member)
+                answers.append((member, leads, roles))
+                if leads:
+                    break
+        return answers
+
+    def _row(self, method: str, key: str, value: str | None = None) -> list[str]:
+        """The answer of the first member that has one, or an empty list."""
+        self.founder.dqlite.wake()
+        for host in self.control_plane:
+            if not host.dqlite.alive:
+                continue
+            connection = http.client.HTTPConnection(host.machine.address, HTTP_PORT, timeout=10)
+            with closing(connection), suppress(OSError, http.client.HTTPException):
+                connection.request(method, f"/{key}", value)
+                text = connection.getresponse().read().decode().removesuffix("\n")
+                if not text.startswith("Error: ") or "no rows in result set" in text:
+                    return [text]
+        return []
+
+
+def _has_majority(roles: dict[str, str], alive: set[str]) -> bool:
+    voters = {member for member, role in roles.items() if role == "voter"}
+    return 2 * len(voters & alive) > len(voters)
+
+
+def _describe(roles: dict[str, str]) -> str:
+    return ", ".join(f"{member.partition(':')[0]} {role}" for member, role in roles.items())

@@ -1,0 +1,266 @@
+"""The programs `microk8s`, `snap` and `dqlite`, as they run inside the rig."""
+
+import argparse
+import hashlib
+import json
+import re
+import secrets
+import ssl
+import subprocess
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import NoReturn
+
+from rig.kube import programs
+from rig.microk8s.calls import STDERR, Call, Exit
+from rig.microk8s.dqlite import LOOPBACK, PORT
+from rig.microk8s.host import Host
+from rig.microk8s.join import join
+from rig.microk8s.snap import AGENT_PORT, read
+
+FORBIDDEN = {"leave", "remove-node"}
+DEFAULT_ADDONS = ["dns", "ha-cluster", "helm", "helm3"]
+ADDONS = [*DEFAULT_ADDONS, "cert-manager", "dashboard", "hostpath-storage", "ingress", "metrics-server", "rbac"]
+ON_A_WORKER = "This MicroK8s deployment is acting as a node in a cluster."
+STOPPED = "microk8s is not running, try microk8s start"
+NOT_RUNNING = "microk8s is not running. Use microk8s inspect for a deeper inspection."
+
+
+class Parser(argparse.ArgumentParser):
+    def __init__(self, call: Call) -> None:
+        super().__init__(call.command.argv[0], add_help=False)
+        self._call = call
+
+    def error(self, message: str) -> NoReturn:
+        self._call.exit(2, f"{self.prog}: error: {message}", STDERR)
+
+
+def verb_of(argv: list[str]) -> str:
+    words = argv[-1].split() if argv[0] == "dqlite" else argv[1:]
+    return words[0] if words else ""
+
+
+def run(host: Host, call: Call) -> None:
+    program, *arguments = call.command.argv
+    if program == "dqlite":
+        dqlite_shell(host, call, arguments)
+    elif handler := HANDLERS.get((program, call.command.verb)):
+        handler(host, call, arguments[1:])
+    else:
+        call.exit(1, f"'{call.command.verb}' is not a valid {program} subcommand.")
+
+
+def require_control_plane(host: Host, call: Call, exit_code: int) -> None:
+    if host.is_worker:
+        call.exit(exit_code, f"{ON_A_WORKER}\nPlease use the control plane node.")
+    if host.stopped:
+        call.exit(exit_code, STOPPED)
+
+
+def enabled_addons(host: Host) -> set[str]:
+    return {*DEFAULT_ADDONS, *(addon.partition(":")[0].removeprefix("core/") for addon in host.cluster.addons)}
+
+
+def enable(host: Host, call: Call, arguments: list[str]) -> None:
+    require_control_plane(host, call, 1)
+    if not arguments:
+        call.exit(2, "Error: Missing argument 'ADDONS...'.", STDERR)
+    while not host.api_works:
+        call.sleep(0.2)
+    host.cluster.use()
+    for addon in arguments:
+        repository, _, name = addon.partition(":")[0].rpartition("/")
+        if not repository and name not in ADDONS:
+            call.exit(1, f"Addon {name} was not found in any repository", STDERR)
+        if repository not in ("", "core") or name not in ADDONS:
+            call.say(f"Addon {repository}/{name} not found")
+            continue
+        call.say(f"Addon core/{name} is already enabled" if name in enabled_addons(host) else f"{name} is enabled")
+        host.cluster.addons.append(addon)
+
+
+def status(host: Host, call: Call, arguments: list[str]) -> None:
+    require_control_plane(host, call, 0)
+    parser = Parser(call)
+    parser.add_argument("--format", choices=["pretty", "short", "yaml"], default="pretty")
+    parser.add_argument("-a", "--addon")
+    parser.add_argument("-w", "--wait-ready", action="store_true")
+    parser.add_argument("-t", "--timeout", type=int, default=0)
+    options = parser.parse_args(arguments)
+
+    def is_ready() -> bool:
+        return host.api_works and any(each.kubelet.alive and not each.kubelet.not_ready for each in host.cluster.hosts)
+
+    deadline = time.monotonic() + (options.timeout or float("inf"))
+    while not (ready := is_ready()) and options.wait_ready and time.monotonic() < deadline:
+        call.sleep(0.2)
+    addons = {name: "enabled" if ready and name in enabled_addons(host) else "disabled" for name in ADDONS}
+    if options.addon:
+        call.say(addons.get(options.addon.removeprefix("core/"), "disabled"))
+    elif options.format == "yaml":
+        call.say("\n".join(status_yaml(host, ready, addons)))
+    elif ready:
+        call.say("\n".join(["microk8s is running", "addons:", *(f"core/{name}: {addons[name]}" for name in addons)]))
+    else:
+        call.say(NOT_RUNNING)
+    raise Exit(int(not ready and host.snap.minor >= 28))
+
+
+def status_yaml(host: Host, ready: bool, addons: dict[str, str]) -> list[str]:
+    lines = ["microk8s:", f"  running: {ready}", "high-availability:", "  enabled: True", "  nodes:"]
+    if not ready:
+        return [*lines, f"  message: {NOT_RUNNING}"]
+    roles = {LOOPBACK: "voter"} if host.dqlite.endpoint == host.dqlite.private else {}
+    if not roles:
+        roles = {f"{address}:{PORT}": role for address, role in host.cluster.members().items()}
+    for member, role in roles.items():
+        lines += [f"    - address: {member}", f"      role: {role}"]
+    lines.append("addons:")
+    for name, state in addons.items():
+        lines += [f"  - name: {name}", "    repository: core", f"    description: {name}", f"    status: {state}"]
+    return lines
+
+
+def stop(host: Host, call: Call, _: list[str]) -> None:
+    if host.is_worker:
+        call.exit(0, f"{ON_A_WORKER}\nUse 'snap stop microk8s' to stop services on this node.")
+    if host.dqlite.alive:
+        call.command.changes = host.cluster
+    host.disabled = True
+    host.stop_kubelite()
+    call.reach("midway")
+    host.stop_agent()
+    host.stop_dqlite()
+    call.checkpoint()
+    host.snap.lock("stopped.lock")
+    call.say("Stopped.")
+
+
+def start(host: Host, call: Call, _: list[str]) -> None:
+    if host.is_worker:
+        call.exit(0, f"{ON_A_WORKER}\nUse 'snap start microk8s' to start services on this node.")
+    host.disabled = False
+    host.start_services()
+    host.snap.unlock("stopped.lock")
+
+
+def refresh_certs(host: Host, call: Call, arguments: list[str]) -> None:
+    parser = Parser(call)
+    parser.add_argument("-e", "--cert", choices=["server.crt"], required=True)
+    parser.parse_args(arguments)
+    call.say("Creating new certificates")
+    host.snap.issue_server_certificate()
+    call.say("Restarting service kubelite.")
+    host.stop_kubelite()
+    host.start_kubelite()
+    call.say("Restarting service cluster-agent.")
+    host.start_agent()
+
+
+def add_node(host: Host, call: Call, arguments: list[str]) -> None:
+    require_control_plane(host, call, 1)
+    if any("help" in argument for argument in arguments):
+        call.exit(0, "usage: microk8s add-node [-h] [--token-ttl TOKEN_TTL] [--token TOKEN] [--format FORMAT]")
+    parser = Parser(call)
+    parser.add_argument("-t", "--token", default=secrets.token_hex(16))
+    parser.add_argument("-l", "--token-ttl", type=int, default=-1)
+    parser.add_argument("--format", choices=["pretty", "short", "token", "token-check", "json"], default="pretty")
+    options = parser.parse_args(arguments)
+    if len(options.token) < 32:
+        call.exit(1, "Invalid token size.  It must be 32 characters long.")
+    expiry = "" if options.token_ttl == -1 else f"|{int(time.time()) + options.token_ttl}"
+    with host.snap.tokens_file.open("a") as tokens:
+        tokens.write(f"{options.token}{expiry}\n")
+    # From the file, which is not always the certificate that is served.
+    certificate = ssl.PEM_cert_to_DER_cert(read(host.snap.data / "certs/server.crt"))
+    checked = f"{options.token}/{hashlib.sha256(certificate).hexdigest()[:12]}"
+    url = f"{host.machine.address}:{AGENT_PORT}/{checked}"
+    outputs = {
+        "token": options.token,
+        "token-check": checked,
+        "short": f"microk8s join {url}",
+        "json": json.dumps({"token": checked, "urls": [url]}, indent=2),
+        "pretty": f"From the node you wish to join to this cluster, run the following:\nmicrok8s join {url}",
+    }
+    call.say(outputs[options.format])
+
+
+def version(host: Host, call: Call, _: list[str]) -> None:
+    call.say(f"MicroK8s {host.snap.version} revision 1")
+
+
+def restart(host: Host, call: Call, services: list[str]) -> None:
+    """Like systemd, it returns when the service has been started, not when it works."""
+    if services == ["microk8s.daemon-k8s-dqlite"]:
+        if not host.is_worker:
+            call.command.changes = host.cluster
+            host.stop_dqlite()
+            host.dqlite.start()
+    elif services == ["microk8s.daemon-kubelite"]:
+        host.stop_kubelite()
+        host.start_kubelite()
+    elif services == ["microk8s.daemon-cluster-agent"]:
+        host.start_agent()
+    else:
+        call.exit(1, f'error: snap "microk8s" has no service {" ".join(services)}', STDERR)
+    call.say("Restarted.")
+
+
+def dqlite_shell(host: Host, call: Call, arguments: list[str]) -> None:
+    """The real shell, without TLS, and with a first node's private address shown as 127.0.0.1."""
+    parser = Parser(call)
+    for short, name in (("-s", "--servers"), ("-c", "--cert"), ("-k", "--key")):
+        parser.add_argument(short, name, required=True)
+    parser.add_argument("-f", "--format", default="tabular")
+    parser.add_argument("database")
+    parser.add_argument("statement")
+    options = parser.parse_args(arguments)
+    for path in (options.cert, options.key):
+        if not Path(path).exists():
+            call.exit(1, f"Error: open {path}: no such file or directory", STDERR)
+    servers = options.servers
+    if servers.startswith("file://") and LOOPBACK in read(Path(servers.removeprefix("file://"))):
+        servers = LOOPBACK
+    if LOOPBACK in servers:
+        host.dqlite.wake()
+        while host.dqlite.alive and not host.dqlite.ready and host.dqlite.endpoint == host.dqlite.private:
+            call.sleep(0.05)
+
+    servers, statement = (text.replace(LOOPBACK, host.dqlite.private) for text in (servers, options.statement))
+    subject = host if LOOPBACK in options.statement else host.image.listening_at(statement.partition(" ")[2], PORT)
+    if call.command.verb == ".remove" and subject:
+        call.command.changes = host.cluster  # Removing the dead changes nothing that the living rely on.
+    code, output, errors = run_shell(call, ["-s", servers, "-f", options.format, options.database, statement])
+    if subject and subject.dqlite.domains:  # dqlite-demo cannot be given a failure domain.
+        output = re.sub(r'("FailureDomain": )0', rf"\g<1>{subject.dqlite.domains[-1]}", output)
+    call.write(output.replace(host.dqlite.private, LOOPBACK))
+    call.write(errors.replace(host.dqlite.private, LOOPBACK), STDERR)
+    raise Exit(code)
+
+
+def run_shell(call: Call, arguments: list[str]) -> tuple[int, str, str]:
+    argv = [programs.find("dqlite"), *arguments]
+    with subprocess.Popen(argv, env={}, text=True, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as shell:
+        try:
+            while True:
+                with suppress(subprocess.TimeoutExpired):
+                    output, errors = shell.communicate(timeout=0.1)
+                    return shell.returncode, output, errors
+                call.checkpoint()
+        finally:
+            shell.kill()
+
+
+HANDLERS: dict[tuple[str, str], Callable[[Host, Call, list[str]], None]] = {
+    ("microk8s", "add-node"): add_node,
+    ("microk8s", "enable"): enable,
+    ("microk8s", "join"): join,
+    ("microk8s", "refresh-certs"): refresh_certs,
+    ("microk8s", "start"): start,
+    ("microk8s", "status"): status,
+    ("microk8s", "stop"): stop,
+    ("microk8s", "version"): version,
+    ("snap", "restart"): restart,
+}

@@ -1,0 +1,28 @@
+"""The pytest plugin."""
+
+from collections.abc import Iterator
+
+import pytest
+
+from rig.kube import ServerPool
+from rig.microk8s.image import MicroK8s
+
+
+@pytest.fixture(scope="session")
+def api_servers(tmp_path_factory: pytest.TempPathFactory) -> Iterator[ServerPool]:
+    pool = ServerPool(tmp_path_factory.mktemp("kube"))
+    pool.warm()
+    yield pool
+    pool.close()
+
+
+@pytest.fixture
+def microk8s(api_servers: ServerPool, request: pytest.FixtureRequest) -> Iterator[MicroK8s]:
+    """It writes to the test's `timeline`, if there is such a fixture."""
+    try:
+        timeline = request.getfixturevalue("timeline")
+    except pytest.FixtureLookupError:
+        timeline = None
+    image = MicroK8s(api_servers, timeline)
+    yield image
+    image.close()

@@ -1,0 +1,210 @@
+"""The image: all machines with MicroK8s in one test, the server behind their programs, and the records."""
+
+import itertools
+import marshal
+import math
+import secrets
+import socket
+import threading
+import time
+import traceback
+from contextlib import ExitStack, suppress
+
+from rig.instance import Machine
+from rig.kube import ServerPool
+from rig.microk8s import commands
+from rig.microk8s.calls import Call, Command, Exit, Gate, JoinFault, Killed, Planted
+from rig.microk8s.cluster import Cluster
+from rig.microk8s.host import Host
+from rig.microk8s.ports import Cut, Port
+from rig.timeline import Timeline
+
+TICK_SECONDS = 0.2
+NOTABLE = {"join", "enable", "stop", "start", "restart", "refresh-certs", ".remove", *commands.FORBIDDEN}
+
+
+class MicroK8s:
+    def __init__(self, pool: ServerPool, timeline: Timeline | None = None, version: str = "v1.34.3") -> None:
+        self.pool = pool
+        self.timeline = timeline
+        self.version = version
+        self.not_ready: str | None = None
+        self.join_seconds = 0.3  # between the issuer's consent and the first change; really about 30
+        self.proxy_refresh = 2.0  # how often a worker's proxy renews its list; really 30
+        self.seen_tokens: set[str] = set()
+        self.join_faults: Planted[JoinFault] = Planted()
+        self._failures: Planted[tuple[int, str]] = Planted()
+        self._gates: Planted[Gate] = Planted()
+        self._hosts: dict[str, Host] = {}
+        self._clusters: list[Cluster] = []
+        self._commands: list[Command] = []
+        self._problems: list[str] = []
+        self._server_name = f"\0microk8s-{secrets.token_hex(8)}"
+        self._server = Port(self._server_name, self._serve)
+        self._server.set(None)
+        self._closing = threading.Event()
+        self._ticker = threading.Thread(target=self._tick, name="microk8s", daemon=True)
+        self._ticker.start()
+
+    def install(self, machine: Machine) -> None:
+        host = Host(machine, self)
+        host.snap.install(self.version, self._server_name)
+        host.dqlite.install()
+        self._hosts[machine.instance_id] = host
+        self._clusters.append(host.cluster)
+
+    def boot(self, machine: Machine) -> None:
+        self.host(machine).boot(machine)
+
+    def power_off(self, machine: Machine) -> None:
+        host = self.host(machine)
+        self.seen_tokens.update(host.snap.tokens())
+        host.power_off()
+        if not self._closing.is_set():
+            host.cluster.watch_quorum()
+
+    def close(self) -> None:
+        """End everything. Fails if a forbidden command was run, or the stand-in itself went wrong."""
+        self._closing.set()
+        self._ticker.join()
+        self._server.set(Cut.REFUSE)
+        with ExitStack() as stack:
+            for cluster in self._clusters:
+                stack.callback(cluster.close)
+            for host in self._hosts.values():
+                stack.callback(host.power_off)
+        if self._problems:
+            raise AssertionError("\n".join(dict.fromkeys(self._problems)))
+
+    def host(self, machine: Machine) -> Host:
+        return self._hosts[machine.instance_id]
+
+    def listening_at(self, endpoint: str, port: int) -> Host | None:
+        """The running machine that has this ADDRESS:PORT."""
+        return next((host for host in self._powered() if endpoint == f"{host.machine.address}:{port}"), None)
+
+    @property
+    def clusters(self) -> list[Cluster]:
+        return [cluster for cluster in self._clusters if cluster.in_use and cluster.hosts]
+
+    @property
+    def live_clusters(self) -> list[Cluster]:
+        return [cluster for cluster in self.clusters if cluster.has_quorum]
+
+    @property
+    def cluster(self) -> Cluster:
+        clusters = self.clusters
+        if len(clusters) != 1:
+            raise AssertionError(f"expected one cluster, found {clusters}")
+        return clusters[0]
+
+    def spoil_join(self, fault: JoinFault, machine: Machine | None = None, times: float = 1) -> None:
+        self.join_faults.add(fault, "join", machine, times)
+
+    def fail(
+        self, verb: str, output: str, exit_code: int = 1, machine: Machine | None = None, times: float = 1
+    ) -> None:
+        """Make a command fail without any effect."""
+        self._failures.add((exit_code, output), verb, machine, times)
+
+    def hold(self, verb: str, stage: str = "before", machine: Machine | None = None, times: float = math.inf) -> Gate:
+        if stage not in ("before", "after") and not (stage == "midway" and verb in ("join", "stop")):
+            raise ValueError(f"{verb} has no stage {stage!r}")
+        gate = Gate(f"{stage} {verb}")
+        self._gates.add(gate, (verb, stage), machine, times)
+        return gate
+
+    def commands(self, verb: str | None = None, machine: Machine | None = None) -> list[Command]:
+        return [
+            command
+            for command in list(self._commands)
+            if verb in (None, command.verb) and (machine or command.machine).instance_id == command.machine.instance_id
+        ]
+
+    def joins(self, machine: Machine | None = None) -> list[Command]:
+        return self.commands("join", machine)
+
+    @property
+    def tokens(self) -> set[str]:
+        """Every token that was issued or used."""
+        for host in self._powered():
+            self.seen_tokens.update(host.snap.tokens())
+        return set(self.seen_tokens)
+
+    def overlaps(self) -> list[tuple[Command, Command]]:
+        """Control-plane joins, stops, dqlite restarts and removals of the living, on two machines at once."""
+        changes = [command for command in self.commands() if command.changes]
+        return [
+            (first, second)
+            for first, second in itertools.combinations(changes, 2)
+            if first.changes is second.changes
+            and first.machine.instance_id != second.machine.instance_id
+            and max(first.start, second.start) < min(first.end or math.inf, second.end or math.inf)
+        ]
+
+    def note(self, who: str, text: str) -> None:
+        if self.timeline:
+            self.timeline.add(who, text)
+
+    def _powered(self) -> list[Host]:
+        return [host for host in list(self._hosts.values()) if host.powered]
+
+    def _tick(self) -> None:
+        while not self._closing.wait(TICK_SECONDS):
+            try:
+                for cluster in self._clusters:
+                    cluster.watch_quorum()
+                for host in self._powered():
+                    host.tick()
+                    self.seen_tokens.update(host.snap.tokens())
+            except Exception:
+                self._problems.append(traceback.format_exc())
+
+    def _serve(self, connection: socket.socket) -> None:
+        with connection.makefile("rb") as request:
+            if not request.peek(1):
+                return
+            instance_id, argv = marshal.load(request)
+        host = self._hosts[instance_id]
+        command = Command(host.machine, argv, commands.verb_of(argv), time.monotonic())
+        call = Call(connection, command, self._gates)
+        self._commands.append(command)
+        host.programs.add(connection)
+        try:
+            command.exit_code = self._run(host, call) if host.powered else None
+        except Killed:
+            pass
+        except Exception:
+            if host.powered:  # Otherwise its disk may well be gone.
+                self._problems.append(traceback.format_exc())
+        host.programs.discard(connection)
+        command.end = time.monotonic()
+        self._note_command(command)
+        if command.exit_code is not None:
+            with suppress(Killed):
+                call.finish(command.exit_code)
+
+    def _run(self, host: Host, call: Call) -> int:
+        command, code = call.command, 0
+        if command.verb in commands.FORBIDDEN:
+            self._problems.append(f"{host.machine.instance_id} ran `{' '.join(command.argv)}`, which is never safe")
+        call.reach("before")
+        try:
+            if failure := self._failures.take(command.verb, host.machine):
+                if command.verb == "join":
+                    host.snap.lock("join-in-progress")
+                call.exit(*failure)
+            commands.run(host, call)
+        except Exit as ending:
+            code = ending.code
+        call.reach("after")
+        return code
+
+    def _note_command(self, command: Command) -> None:
+        if command.verb not in NOTABLE:
+            return
+        # Of a join's connection string, only the address is shown.
+        words = ["dqlite", command.argv[-1]] if command.argv[0] == "dqlite" else command.argv
+        shown = " ".join(word.partition("/")[0] if command.verb == "join" else word for word in words)
+        outcome = {0: "", None: ": killed"}.get(command.exit_code, f": exit {command.exit_code}")
+        self.note(command.machine.instance_id, shown + outcome)

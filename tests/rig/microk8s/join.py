@@ -1,0 +1,157 @@
+"""`microk8s join`, and the issuer's side of it."""
+
+import hashlib
+import re
+import socket
+import ssl
+import time
+from typing import NoReturn
+
+from rig.microk8s.calls import STDERR, Call, JoinFault
+from rig.microk8s.host import Host, node_labels
+from rig.microk8s.snap import AGENT_PORT, API_PORT, write
+
+CONNECTION = re.compile(r"(?P<endpoint>\d+\.\d+\.\d+\.\d+:\d+)/(?P<token>[^/]+)(?:/(?P<check>[^/]*))?")
+FLAGS = {"--worker", "--skip-verify", "--disable-low-memory-guard"}
+ADMISSION_SECONDS = 40
+
+
+def join(host: Host, call: Call, arguments: list[str]) -> None:
+    operands = [argument for argument in arguments if argument not in FLAGS]
+    if len(operands) != 1 or operands[0].startswith("-"):
+        call.exit(2, "Usage: microk8s join [OPTIONS] CONNECTION", STDERR)
+    if not (parts := CONNECTION.fullmatch(operands[0])):
+        call.exit(1, "Invalid connection: expected format: <master_IP>:<master_PORT>/<token>[/<fingerprint>]")
+    host.image.seen_tokens.add(parts["token"])
+    host.snap.lock("join-in-progress")
+    call.say(f"Contacting cluster at {parts['endpoint'].partition(':')[0]}")
+    fault = host.image.join_faults.take("join", host.machine)
+    if fault is JoinFault.HANGS:
+        call.sleep(None)
+    issuer = _contact(host, call, parts["endpoint"], None if "--skip-verify" in arguments else parts["check"])
+    if "--worker" not in arguments:
+        call.command.changes = issuer.cluster
+    voters = _admit(issuer, host, call, parts["token"])
+    call.sleep(host.image.join_seconds)
+    if fault is not JoinFault.NO_EFFECT:
+        if "--worker" in arguments:
+            _become_worker(host, call, issuer, fault)
+        else:
+            _become_member(host, call, issuer, voters, fault)
+        host.snap.lock("no-cert-reissue")
+    host.snap.unlock("join-in-progress")
+    if host.snap.minor >= 29:
+        call.say("Successfully joined the cluster.")
+
+
+def _contact(host: Host, call: Call, endpoint: str, check: str | None) -> Host:
+    """Shake hands for real, so that cut ports and the certificate really served both count."""
+    issuer = host.image.listening_at(endpoint, AGENT_PORT)
+    certificate = _served_certificate(call, issuer) if issuer else None
+    if issuer is None or certificate is None:
+        traceback = "Traceback (most recent call last):\nConnectionRefusedError: [Errno 111] Connection refused"
+        call.exit(1, traceback, STDERR)
+    advice = "Use '--skip-verify' to skip server certificate check."
+    if check and len(check) < 12:
+        call.exit(4, f"Joining cluster failed. Fingerprint too short. {advice}")
+    if check and not hashlib.sha256(certificate).hexdigest().startswith(check):
+        call.exit(4, f"Joining cluster failed. Could not verify the identity of {issuer.machine.address}. {advice}")
+    return issuer
+
+
+def _served_certificate(call: Call, issuer: Host) -> bytes | None:
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
+    while True:  # The real command has no timeout.
+        try:
+            connection = socket.create_connection((issuer.machine.address, AGENT_PORT), timeout=1)
+            with tls.wrap_socket(connection) as secured:
+                return secured.getpeercert(binary_form=True)
+        except TimeoutError:
+            call.checkpoint()
+        except OSError:
+            return None
+
+
+def _admit(issuer: Host, joiner: Host, call: Call, token: str) -> list[str]:
+    """The cluster agent's checks, in its order. Returns the voters as its cluster.yaml has them."""
+
+    def refuse(status: int, error: str) -> NoReturn:
+        call.exit(6, f"Connection failed. {error} ({status}).")
+
+    address, no_nodes = joiner.machine.address, "Failed to retrieve dqlite cluster nodes"
+    if not issuer.snap.spend_token(token):
+        refuse(500, "Invalid token")
+    if not issuer.snap.locked("ha-cluster"):
+        refuse(501, "Failed to join the cluster. This is not an HA MicroK8s cluster")
+    if issuer is joiner:
+        refuse(503, f"The joining node has the same IP ({address}) as the node we contact")
+    if any(member["Address"] == joiner.dqlite.public for member in issuer.dqlite.known_members()):
+        known = f"joining node ({address}) is already known to dqlite"
+        refuse(*((500, f"{no_nodes}: the {known}") if issuer.snap.minor >= 29 else (504, f"The {known}")))
+    if issuer.is_worker or not issuer.dqlite.admitted:
+        refuse(500, f"{no_nodes}: context deadline exceeded")
+    if issuer.snap.minor >= 28 > joiner.snap.minor:
+        refuse(500, "Joining this MicroK8s cluster requires certificate authentication: update to 1.28 or newer")
+    issuer.cluster.use()
+    issuer.snap.lock("no-cert-reissue")
+    if issuer.dqlite.endpoint != issuer.dqlite.public:
+        issuer.dqlite.rebind()
+        if not _await_dqlite(issuer, call):
+            refuse(500, f"{no_nodes}: context deadline exceeded")
+    return [str(member["Address"]) for member in issuer.dqlite.known_members() if member["Role"] == 0]
+
+
+def _become_member(host: Host, call: Call, issuer: Host, voters: list[str], fault: JoinFault | None) -> None:
+    host.stop_kubelite()
+    host.stop_dqlite()
+    call.checkpoint()
+    host.snap.issue_server_certificate()
+    host.snap.issue_admin_credentials()
+    host.snap.issue_kubelet_credentials()
+    host.snap.replace_backend()
+    write(host.snap.backend / "init.yaml", f"Address: {host.dqlite.public}\nCluster: [{', '.join(voters)}]\n")
+    host.move_to(issuer.cluster)
+    call.checkpoint()
+    host.dqlite.prepare_to_join(voters)
+    host.dqlite.broken = fault is JoinFault.NEVER_ADMITTED
+    host.dqlite.start()
+    call.write("Waiting for this node to finish joining the cluster. .. ")
+    if not host.dqlite.broken:
+        _await_dqlite(host, call)
+    if fault is JoinFault.DQLITE_DIES:
+        host.dqlite.broken = True
+        host.dqlite.kill()
+    call.say(" ")
+    call.reach("midway")
+    host.start_kubelite()
+
+
+def _become_worker(host: Host, call: Call, issuer: Host, fault: JoinFault | None) -> None:
+    """The backend and client.config stay, and go on describing the cluster that it was."""
+    host.stop_kubelite()
+    host.stop_dqlite()
+    call.checkpoint()
+    host.is_worker = True
+    host.move_to(issuer.cluster)
+    host.snap.issue_kubelet_credentials()
+    write(host.snap.data / "certs/ca.remote.crt", host.image.pool.authority.pair.certificate.decode())
+    host.kubelet.labels = node_labels("worker")
+    host.snap.lock("clustered.lock", "no-k8s-dqlite")
+    call.reach("midway")
+    # With no dqlite to go wrong, a worker's spoiled join is a proxy that leads nowhere.
+    host.snap.write_providers([] if fault else [f"{issuer.machine.address}:{API_PORT}"])
+    host.snap.unlock("no-apiserver-proxy")
+    host.start_kubelite()
+    call.say("\nThe node has joined the cluster and will appear in the nodes list in a few seconds.\n")
+
+
+def _await_dqlite(host: Host, call: Call) -> bool:
+    deadline = time.monotonic() + ADMISSION_SECONDS
+    while not host.dqlite.ready:
+        if time.monotonic() > deadline:
+            return False
+        call.sleep(0.05)
+    host.cluster.watch_quorum()
+    host.update_ports()
+    return True

@@ -1,0 +1,196 @@
+"""The files of the snap, under one machine's root."""
+
+import base64
+import re
+import shutil
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import yaml
+
+from rig.instance import Machine
+from rig.kube.pki import KeyPair
+from rig.kube.server import ServerPool
+
+API_PORT, AGENT_PORT = 16443, 25000
+PROGRAMS = {"microk8s": "snap/bin/microk8s", "snap": "usr/bin/snap", "dqlite": "snap/microk8s/current/bin/dqlite"}
+CSR_TEMPLATE = """\
+[ req ]
+prompt = no
+req_extensions = req_ext
+distinguished_name = dn
+
+[ dn ]
+CN = 127.0.0.1
+
+[ req_ext ]
+subjectAltName = @alt_names
+
+[ alt_names ]
+DNS.1 = kubernetes
+DNS.2 = kubernetes.default
+DNS.3 = kubernetes.default.svc
+DNS.4 = kubernetes.default.svc.cluster
+DNS.5 = kubernetes.default.svc.cluster.local
+IP.1 = 127.0.0.1
+IP.2 = 10.152.183.1
+#MOREIPS
+
+[ v3_ext ]
+basicConstraints=CA:FALSE
+subjectAltName=@alt_names
+"""
+
+
+class Snap:
+    def __init__(self, machine: Machine, pool: ServerPool) -> None:
+        self.root = machine.root
+        self.data = machine.root / "var/snap/microk8s/current"
+        self.backend = self.data / "var/kubernetes/backend"
+        self.tokens_file = self.data / "credentials/cluster-tokens.txt"
+        self.provider_file = self.data / "args/traefik/provider.yaml"
+        self._meta = machine.root / "snap/microk8s/current/meta/snap.yaml"
+        self._machine = machine
+        self._pool = pool
+        self._dqlite_pair = pool.authority.issue("k8s")
+
+    def install(self, version: str, server: str) -> None:
+        stub = Path(__file__).with_name("stub.py").read_text()
+        for path in PROGRAMS.values():
+            write(
+                self.root / path, f"#!{sys.executable} -IS\n{stub}\nmain({server!r}, {self._machine.instance_id!r})\n"
+            )
+            (self.root / path).chmod(0o755)
+        self.version = version
+        write(self.data / "args/ha-conf", "failure-domain=1\n")
+        write(self.data / "certs/csr.conf.template", CSR_TEMPLATE)
+        write(self.tokens_file, "")
+        self.provider_file.parent.mkdir(exist_ok=True)
+        self.lock("ha-cluster", "lite.lock", "no-apiserver-proxy", "no-etcd", "no-flanneld")
+        self._pool.authority.pair.write(self.data / "certs/ca")
+        self.issue_server_certificate()
+        self.issue_admin_credentials()
+        self.issue_kubelet_credentials()
+        self.replace_backend()
+        self.copy_failure_domain()
+
+    @property
+    def version(self) -> str:
+        return yaml.safe_load(self._meta.read_text())["version"]
+
+    @version.setter
+    def version(self, version: str) -> None:
+        write(self._meta, f"name: microk8s\nversion: {version}\nconfinement: classic\ngrade: stable\n")
+
+    @property
+    def minor(self) -> int:
+        return int(self.version.split(".")[1])
+
+    def locked(self, name: str) -> bool:
+        return (self.data / "var/lock" / name).exists()
+
+    def lock(self, *names: str) -> None:
+        for name in names:
+            write(self.data / "var/lock" / name, "")
+
+    def unlock(self, name: str) -> None:
+        (self.data / "var/lock" / name).unlink(missing_ok=True)
+
+    def issue_server_certificate(self) -> None:
+        """As in OpenSSL, only the section counts, and a repeated key replaces the earlier one."""
+        template = (self.data / "certs/csr.conf.template").read_text()
+        section = template.partition("[ alt_names ]")[2].partition("\n[")[0]
+        names = dict(re.findall(r"^\s*((?:DNS|IP)\.\w+)\s*=\s*(\S+)", section, re.MULTILINE))
+        pair = self._pool.authority.issue("127.0.0.1", hosts=[*names.values(), self._machine.address])
+        pair.write(self.data / "certs/server")
+
+    def issue_admin_credentials(self) -> None:
+        if self.minor < 28:
+            self._write_kubeconfig("client", "admin", {"token": self._pool.admin_token})
+        else:
+            self._certify("client", "admin", "system:masters")
+
+    def issue_kubelet_credentials(self) -> None:
+        self._certify("kubelet", f"system:node:{self._machine.hostname.lower()}", "system:nodes")
+
+    def replace_backend(self) -> None:
+        if self.backend.exists():
+            shutil.rmtree(self.backend.with_suffix(".backup"), ignore_errors=True)
+            self.backend.rename(self.backend.with_suffix(".backup"))
+        self.backend.mkdir(parents=True)
+        self._dqlite_pair.write(self.backend / "cluster")
+
+    def copy_failure_domain(self) -> None:
+        if found := re.search(r"^failure-domain=(\d+)", read(self.data / "args/ha-conf"), re.MULTILINE):
+            write(self.backend / "failure-domain", f"{found[1]}\n")
+
+    def tokens(self) -> list[str]:
+        return [line.partition("|")[0] for line in read(self.tokens_file).split()]
+
+    def spend_token(self, token: str) -> bool:
+        """The first line that matches decides. A token with an expiry is reusable, and one without is not."""
+        lines = read(self.tokens_file).split()
+        for line in lines:
+            name, separator, expiry = line.partition("|")
+            if name == token and separator:
+                return expiry.isdigit() and time.time() < int(expiry)
+            if name == token:
+                self.tokens_file.write_text("".join(f"{other}\n" for other in lines if other != line))
+                return True
+        return False
+
+    def write_providers(self, endpoints: list[str]) -> None:
+        router = {"rule": "HostSNI(`*`)", "service": "kube-apiserver", "tls": {"passthrough": True}}
+        service = {"loadBalancer": {"servers": [{"address": endpoint} for endpoint in endpoints]}}
+        config = {"tcp": {"routers": {"Router-1": router}, "services": {"kube-apiserver": service}}}
+        write(self.provider_file, yaml.safe_dump(config))
+
+    def _certify(self, stem: str, user: str, group: str) -> None:
+        pair: KeyPair = self._pool.authority.issue(user, [group])
+        pair.write(self.data / "certs" / stem)
+        data = {"client-certificate-data": _base64(pair.certificate), "client-key-data": _base64(pair.key)}
+        self._write_kubeconfig(stem, user, data)
+
+    def _write_kubeconfig(self, stem: str, user: str, credentials: dict[str, str]) -> None:
+        cluster = {
+            "certificate-authority-data": _base64(self._pool.authority.pair.certificate),
+            "server": f"https://{self._machine.address}:{API_PORT}",
+        }
+        config = {
+            "apiVersion": "v1",
+            "kind": "Config",
+            "clusters": [{"name": "microk8s-cluster", "cluster": cluster}],
+            "contexts": [{"name": "microk8s", "context": {"cluster": "microk8s-cluster", "user": user}}],
+            "current-context": "microk8s",
+            "preferences": {},
+            "users": [{"name": user, "user": credentials}],
+        }
+        write(self.data / f"credentials/{stem}.config", yaml.safe_dump(config))
+
+
+def parse_providers(text: str) -> list[str]:
+    """A file of any other shape gives the proxy nowhere to go."""
+    with suppress(yaml.YAMLError, TypeError, KeyError):
+        servers = yaml.safe_load(text)["tcp"]["services"]["kube-apiserver"]["loadBalancer"]["servers"]
+        return [server["address"] for server in servers]
+    return []
+
+
+def read(path: Path) -> str:
+    try:
+        return path.read_text()
+    except FileNotFoundError:
+        return ""
+
+
+def write(path: Path, text: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.rig")
+    draft.write_text(text)
+    draft.replace(path)
+
+
+def _base64(data: bytes) -> str:
+    return base64.b64encode(data).decode()
