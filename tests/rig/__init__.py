@@ -1,1 +1,45 @@
-"""The test rig."""
+"""The test rig: many real muster agents on one machine, with AWS on loopback.
+
+    def test_scale_in(world):
+        group = world.group("web", settings={"drain.timeout": "5s"}, record_hooks=True)
+        (node,) = group.scale(1)
+        node.wait_lifecycle("InService")
+        group.scale(0)
+        assert node.wait_hook("muster-terminate").outcome == "CONTINUE"
+        assert node.hook_runs("pre-drain")
+
+A test also fails if an agent dies unasked, ends badly on SIGTERM, or logs a sanitizer report. $MUSTER names the
+binary. Wait with `rig.wait.until(condition, what)`. For MicroK8s and Kubernetes see `rig.microk8s` and `rig.kube`.
+
+World (world.py; the fixture `world`; the cluster, table, queue and topic are called "shop")
+    group(name, hooks=, tags=, **template), launch(**template) outside any group, instances, tagged(key)
+    template: image, settings, programs, record_hooks, prepare, start_agent, environment, spot, zone, address
+    calls(**match), everything_readable(), client(service, instance), use_tls(), clock.offset, front.allowed
+    table: items() get put delete clear drop create
+    queue: send(body, sender), publish(body) through SNS, depth(), set_visibility, subscribed, url, drop create
+    ec2.page_size, ec2.tag_lag, autoscaling.page_size, elb.target_group(name, draining_seconds).state(id)
+
+Faults (aws/faults.py; `world.faults` and `instance.imds.faults`)
+    error(code, status) throttle status(http) garbage(body) drop hang lose_reply gate(after=)
+    Each takes times= and a match: service=, action=, instance=, when=lambda call: call.params[...]
+    Each returns a rule: wait(), hits, lift() or release(); or use it in a `with`.
+
+Group (aws/group.py; hooks= takes `Hook`s or `muster_hooks(timeout, cap)` from aws/lifecycle.py)
+    scale(n) launch(**template) terminate(instance, decrement=) instances launched desired
+    protect mark_unhealthy complete(instance, hook) standby exit_standby detach warm(n, state, reuse) delete(force)
+    suspend_replacement resume_replacement start_refresh end_refresh template_version notifies
+    delays["Pending" | "Terminating" | ...], messages (aws/messages.py builds every kind)
+
+Instance (instance.py)
+    AWS: id address hostname zone state lifecycle protected tags tag() wait_lifecycle(state)
+         hook(name) and wait_hook(name) give an Action: outcome, by, started, ended, heartbeats
+    agent: muster(*arguments) status() log() wait_phase wait_log wait(condition, what) wait_exit
+           start_agent stop_agent kill_agent pause_agent resume_agent
+    disk: root machine write(path, text) configure(settings) install_hook(event, name, script) hook_runs(event)
+    machine: reboot power_off stop start crash(hooks=) interrupt(action, seconds) replace_root_volume forget
+    imds: recommend_rebalance schedule_maintenance set_maintenance_state revoke_tokens rotate_credentials use_ipv6
+          items requests disabled has_role role_assumable rotates serves_tags token_lifetime
+
+SQS, SNS and DynamoDB are moto's. Auto Scaling, EC2, target groups and IMDS are ours, written from AWS's documentation.
+To add a service, teach aws/protocol.py its format and put a handler in `world.front.services`.
+"""

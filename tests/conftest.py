@@ -1,0 +1,29 @@
+"""The `world` fixture, and the report that follows a failed test."""
+
+import pytest
+
+from rig.world import World
+
+
+@pytest.fixture
+def world():
+    with World() as world:
+        yield world
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    """Shut the world down as part of the test, while the fixtures that its instances depend on still stand."""
+    world = getattr(item, "funcargs", {}).get("world")
+    if not world:
+        return (yield)
+    try:
+        result = yield
+    except BaseException:
+        report = world.report()
+        item.add_report_section("call", "world", "\n".join([report, *world.shut_down()]))
+        raise
+    if problems := world.shut_down():
+        item.add_report_section("call", "world", world.report())
+        pytest.fail("\n".join(problems), pytrace=False)
+    return result

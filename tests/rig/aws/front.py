@@ -1,0 +1,114 @@
+"""The one endpoint of all services: checks who calls and what they may do, records it, and injects faults."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Unpack
+
+from rig.aws import protocol, tls
+from rig.aws.account import Account
+from rig.aws.auth import OPERATOR, ROLE_NAME, Authority, signing_service
+from rig.aws.faults import Call, Faults, Match
+from rig.aws.protocol import AwsError, refusal
+from rig.aws.server import Request, Response, Server
+
+Service = Callable[[Call], Response | None]
+
+NODE_ACTIONS = frozenset(
+    f"{service}:{action}"
+    for service, actions in {
+        "autoscaling": "CompleteLifecycleAction DescribeAutoScalingGroups DescribeAutoScalingInstances "
+        "DescribeInstanceRefreshes DescribeLifecycleHooks RecordLifecycleActionHeartbeat SetInstanceHealth "
+        "SetInstanceProtection",
+        "dynamodb": "DeleteItem GetItem PutItem UpdateItem",
+        "ec2": "CreateTags DeleteTags DescribeInstances",
+        "elasticloadbalancing": "DeregisterTargets DescribeTargetHealth RegisterTargets",
+        "sqs": "DeleteMessage GetQueueUrl ReceiveMessage SendMessage",
+    }.items()
+    for action in actions.split()
+)
+
+
+def form_service(account: Account, implementation: object) -> Service:
+    """Serve each action, under the account's lock, with the method of its name in snake case."""
+
+    def serve(call: Call) -> Response:
+        method = getattr(implementation, re.sub(r"(?<!^)(?=[A-Z])", "_", call.action).lower(), None)
+        if not method:
+            raise refusal(call.service, "unknown action", f"The rig does not implement {call.action}.")
+        with account.lock:
+            result = method(call) or {}
+        return protocol.xml_response(call.service, call.action, result)
+
+    return serve
+
+
+class Front:
+    def __init__(self, account: Account) -> None:
+        self.authority = Authority(account.clock)
+        self.faults = Faults(account.timeline)
+        self.allowed = set(NODE_ACTIONS)
+        self.services: dict[str, Service] = {}
+        self.ca_file: Path | None = None
+        self._account = account
+        self._calls: list[Call] = []
+        self._server = Server(account, self._handle, "127.0.0.1")
+
+    @property
+    def url(self) -> str:
+        return self._server.url
+
+    def use_tls(self, ca_file: Path) -> None:
+        """Move to HTTPS, under a new authority whose certificate is written to `ca_file`."""
+        self._server.close()
+        self._server = Server(self._account, self._handle, "127.0.0.1", tls.server_context(ca_file))
+        self.ca_file = ca_file
+
+    def calls(self, **match: Unpack[Match]) -> list[Call]:
+        return [call for call in list(self._calls) if call.matches(match)]
+
+    def traffic(self) -> str:
+        """The body of every request, raw and decoded, and of every reply."""
+        return "\n".join(
+            f"{call.request.body.decode(errors='replace')}\n{call.params}\n{call.reply.decode(errors='replace')}"
+            for call in self.calls()
+        )
+
+    def close(self) -> None:
+        self.faults.clear()
+        self._server.close()
+
+    def _handle(self, request: Request) -> Response | None:
+        call = Call(self.authority.claimed_owner(request), signing_service(request), "", request)
+        response: Response | None
+        try:
+            self._admit(call)
+        except AwsError as error:
+            self._account.timeline.add(call.instance, f"refused {call.service} {call.action}: {error}")
+            response = protocol.error_response(call.service, error)
+            call.reply = response.body
+        else:
+            response = self.faults.run(call, lambda: self._apply(call))
+        call.status = response.status if response else 0
+        return response
+
+    def _admit(self, call: Call) -> None:
+        try:
+            if call.service:
+                call.action, call.params = protocol.decode(call.service, call.request)
+        finally:
+            self._calls.append(call)
+        self.authority.verify(call.request)
+        action = f"{call.service}:{call.action}"
+        if call.instance != OPERATOR and action not in self.allowed:
+            user = f"arn:aws:sts::{self._account.id}:assumed-role/{ROLE_NAME}/{call.instance}"
+            reason = f"because no identity-based policy allows the {action} action"
+            raise refusal(call.service, "denied", f"User: {user} is not authorized to perform: {action} {reason}")
+
+    def _apply(self, call: Call) -> Response | None:
+        try:
+            response = self.services[call.service](call)
+        except AwsError as error:
+            response = protocol.error_response(call.service, error)
+        call.reply = response.body if response else b""
+        return response

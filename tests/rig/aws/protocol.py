@@ -1,0 +1,163 @@
+"""AWS's wire formats. Forms are read and XML is written by botocore's service models, so no name is our guess."""
+
+import functools
+import json
+import uuid
+from typing import Any
+from urllib.parse import parse_qsl
+from xml.sax.saxutils import escape
+
+import botocore.session
+
+from rig.aws.account import iso
+from rig.aws.server import Request, Response
+
+Params = dict[str, Any]
+
+JSON_TYPE = "application/x-amz-json-1.0"
+JSON_TARGETS = {"sqs": "AmazonSQS", "dynamodb": "DynamoDB_20120810"}
+FORM_MODELS = {"autoscaling": "autoscaling", "ec2": "ec2", "elasticloadbalancing": "elbv2"}
+
+# One cause has a different status and code in each protocol: form services, EC2, DynamoDB.
+_CAUSES = {
+    "unsigned": (
+        (403, "MissingAuthenticationToken"),
+        (401, "AuthFailure"),
+        (400, "MissingAuthenticationTokenException"),
+    ),
+    "unknown key": ((403, "InvalidClientTokenId"), (401, "AuthFailure"), (400, "UnrecognizedClientException")),
+    "signature": ((403, "SignatureDoesNotMatch"), (401, "AuthFailure"), (400, "InvalidSignatureException")),
+    "skew": ((403, "SignatureDoesNotMatch"), (400, "RequestExpired"), (400, "InvalidSignatureException")),
+    "expired": ((403, "ExpiredToken"), (400, "RequestExpired"), (400, "ExpiredTokenException")),
+    "denied": ((403, "AccessDenied"), (403, "UnauthorizedOperation"), (400, "AccessDeniedException")),
+    "throttled": ((400, "Throttling"), (503, "RequestLimitExceeded"), (400, "ThrottlingException")),
+    "unknown action": ((400, "InvalidAction"), (400, "InvalidAction"), (400, "UnknownOperationException")),
+    "malformed": ((400, "ValidationError"), (400, "InvalidParameterValue"), (400, "SerializationException")),
+}
+
+
+class AwsError(Exception):
+    def __init__(self, code: str, message: str, status: int = 400) -> None:
+        super().__init__(f"{code}: {message}")
+        self.code, self.message, self.status = code, message, status
+
+
+def refusal(service: str, cause: str, message: str) -> AwsError:
+    """The error with which `service` reports `cause`. SQS speaks JSON but kept its form-era codes."""
+    status, code = _CAUSES[cause][{"ec2": 1, "dynamodb": 2}.get(service, 0)]
+    return AwsError("RequestThrottled" if (service, cause) == ("sqs", "throttled") else code, message, status)
+
+
+def error_response(service: str, error: AwsError) -> Response:
+    fault = "Sender" if error.status < 500 else "Receiver"
+    if service == "dynamodb":
+        body = {"__type": f"com.amazon.coral.service#{error.code}", "message": error.message}
+        return Response(error.status, json.dumps(body).encode(), JSON_TYPE)
+    if service == "sqs":
+        body = {"__type": f"com.amazonaws.sqs#{error.code}", "message": error.message}
+        legacy = {"x-amzn-query-error": f"{error.code};{fault}"}
+        return Response(error.status, json.dumps(body).encode(), JSON_TYPE, legacy)
+    detail = f"<Code>{error.code}</Code><Message>{escape(error.message)}</Message>"
+    if service == "ec2":
+        text = f"<Response><Errors><Error>{detail}</Error></Errors><RequestID>{uuid.uuid4()}</RequestID></Response>"
+    else:
+        text = (
+            f"<ErrorResponse>\n  <Error><Type>{fault}</Type>{detail}</Error>\n"
+            f"  <RequestId>{uuid.uuid4()}</RequestId>\n</ErrorResponse>\n"
+        )
+    return Response(error.status, text.encode(), "text/xml")
+
+
+def decode(service: str, request: Request) -> tuple[str, Params]:
+    """Return a request's action, and its parameters as boto3 would take them."""
+    content_type = request.headers.get("content-type", "").partition(";")[0]
+    try:
+        if service in JSON_TARGETS and content_type == JSON_TYPE:
+            prefix, _, action = request.headers.get("x-amz-target", "").partition(".")
+            if prefix == JSON_TARGETS[service]:
+                return action, dict(json.loads(request.body))
+        elif service in FORM_MODELS and content_type == "application/x-www-form-urlencoded":
+            form = dict(parse_qsl(request.body.decode(), keep_blank_values=True))
+            model, action = _model(service), form.pop("Action", "")
+            if action in model.operation_names and form.pop("Version", "") == model.api_version:
+                params = _take(form, "", model.operation_model(action).input_shape, service == "ec2")
+                if form and service == "ec2":
+                    raise AwsError("UnknownParameter", f"The parameter {next(iter(form))} is not recognized")
+                return action, params
+    except (ValueError, TypeError) as error:
+        raise refusal(service, "malformed", str(error)) from error
+    raise refusal(service, "unknown action", "Could not find the operation for this version and content type")
+
+
+def xml_response(service: str, action: str, result: Params) -> Response:
+    model = _model(service)
+    shape = model.operation_model(action).output_shape
+    content = _xml(result, shape) if shape else ""
+    if service == "ec2":
+        content = f"<requestId>{uuid.uuid4()}</requestId>{content if shape else '<return>true</return>'}"
+    else:
+        content = f"<{action}Result>{content}</{action}Result>" if shape else ""
+        content += f"\n<ResponseMetadata><RequestId>{uuid.uuid4()}</RequestId></ResponseMetadata>"
+    prologue = '<?xml version="1.0" encoding="UTF-8"?>\n' if service == "ec2" else ""
+    namespace = model.metadata["xmlNamespace"]
+    text = f'{prologue}<{action}Response xmlns="{namespace}">\n{content}\n</{action}Response>\n'
+    return Response(200, text.encode(), "text/xml")
+
+
+def page(items: list[Any], token: str | None, size: int) -> tuple[list[Any], str | None]:
+    """Cut out one page. Like AWS's, the token holds characters that need encoding."""
+    start = token.removeprefix("page+/").removesuffix("==") if token else "0"
+    if not start.isdigit():
+        raise AwsError("InvalidNextToken", f"The token '{token}' is invalid.")
+    end = int(start) + size
+    return items[int(start) : end], f"page+/{end}==" if end < len(items) else None
+
+
+@functools.cache
+def _model(service: str) -> Any:
+    return botocore.session.get_session().get_service_model(FORM_MODELS[service])
+
+
+def _form_name(name: str, shape: Any, ec2: bool) -> str:
+    name = shape.serialization.get("name", name)
+    return shape.serialization.get("queryName", name[0].upper() + name[1:]) if ec2 else name
+
+
+def _take(form: dict[str, str], key: str, shape: Any, ec2: bool) -> Any:
+    """Remove the value at `key` from the form and return it, or None if it is absent."""
+    if key and not any(name == key or name.startswith(f"{key}.") for name in form):
+        return None
+    if shape.type_name == "structure":
+        members = {}
+        for name, member in shape.members.items():
+            value = _take(form, f"{key}.{_form_name(name, member, ec2)}".lstrip("."), member, ec2)
+            if value is not None:
+                members[name] = value
+            elif name in shape.required_members:
+                raise ValueError(f"Value null at '{name}' failed to satisfy constraint: Member must not be null")
+        return members
+    if shape.type_name == "list":
+        items: list[Any] = []
+        stem = key if ec2 else f"{key}.member"
+        while (item := _take(form, f"{stem}.{len(items) + 1}", shape.member, ec2)) is not None:
+            items.append(item)
+        return items
+    text = form.pop(key, "")
+    if shape.type_name == "boolean":
+        if text not in ("true", "false"):
+            raise ValueError(f"{key} must be true or false")
+        return text == "true"
+    return int(text) if shape.type_name in ("integer", "long") else text
+
+
+def _xml(value: Any, shape: Any) -> str:
+    if shape.type_name == "structure":
+        parts = [(name, item, shape.members[name]) for name, item in value.items() if item is not None]
+    elif shape.type_name == "list":
+        parts = [("member", item, shape.member) for item in value]
+    elif shape.type_name == "timestamp":
+        return iso(value, milliseconds=True)
+    else:
+        return str(value).lower() if shape.type_name == "boolean" else escape(str(value), {'"': "&quot;"})
+    elements = ((member.serialization.get("name", name), _xml(item, member)) for name, item, member in parts)
+    return "".join(f"\n  <{tag}>{content}</{tag}>" if content else f"\n  <{tag}/>" for tag, content in elements)

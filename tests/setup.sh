@@ -1,0 +1,123 @@
+#!/bin/sh
+# Installs what building and testing need: Debian packages, and the test tools in .tools/env.
+# It changes nothing when all of that is present.
+set -eu
+
+cd "$(dirname "$0")/.."
+tools=$PWD/.tools/env
+
+debian_packages="build-essential pkgconf clang-format clang-tidy shellcheck ca-certificates curl openssl util-linux
+    libcurl4-openssl-dev libcjson-dev libsystemd-dev libinih-dev libssl-dev libexpat1-dev libyaml-dev libcmocka-dev
+    go-dqlite etcd-server"
+python_packages="flask flask-cors boto3 cfn-lint ruff mypy pytest pytest-xdist pyyaml cryptography"
+moto_version=5.1.22
+kubernetes_version=1.34.3
+kubernetes_programs="kube-apiserver kube-controller-manager kubelet"
+
+say() {
+    echo "setup: $*" >&2
+}
+
+die() {
+    say "$@"
+    exit 1
+}
+
+have() {
+    command -v "$1" >/dev/null
+}
+
+as_root() {
+    if [ "$(id -u)" = 0 ]; then
+        "$@"
+    else
+        have sudo || die "sudo is missing. As root, run: $*"
+        sudo "$@"
+    fi
+}
+
+apt_install() {
+    as_root apt-get update -q &&
+        as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qy --no-install-recommends "$@"
+}
+
+need_debian_packages() {
+    have dpkg-query || die "this script needs Debian or Ubuntu. Elsewhere, install the equivalents of: $*"
+    missing=
+    for package; do
+        dpkg-query -Wf '${db:Status-Status}\n' "$package" 2>/dev/null | grep -qx installed ||
+            missing="$missing $package"
+    done
+    [ -n "$missing" ] || return 0
+    say "installing$missing"
+    # shellcheck disable=SC2086 # a list of words
+    apt_install $missing || die "apt could not install$missing"
+    case $missing in *etcd-server*) retire_etcd_service ;; esac
+}
+
+# Debian starts etcd on installation. The tests run their own, so stop the one that we have just brought in.
+retire_etcd_service() {
+    if [ -d /run/systemd/system ]; then
+        as_root systemctl disable --now etcd.service
+    elif [ -x /etc/init.d/etcd ]; then
+        as_root /etc/init.d/etcd stop
+        as_root update-rc.d etcd disable
+    fi
+}
+
+tools_present() {
+    for program in python pytest ruff mypy cfn-lint $kubernetes_programs; do
+        [ -x "$tools/bin/$program" ] || return 1
+    done
+    # shellcheck disable=SC2086 # a list of words
+    "$tools/bin/python" - "$moto_version" $python_packages <<'EOF'
+import sys
+from importlib.metadata import distributions
+
+installed = {each.name.lower().replace("_", "-"): each.version for each in distributions()}
+sys.exit(installed.get("moto") != sys.argv[1] or not installed.keys() >= set(sys.argv[2:]))
+EOF
+}
+
+install_with_conda() {
+    verb=create
+    [ ! -d "$tools/conda-meta" ] || verb=install
+    [ "$verb" = install ] || rm -rf "$tools"
+    # shellcheck disable=SC2086 # a list of words
+    "$1" "$verb" --yes --quiet --prefix "$tools" --override-channels --channel conda-forge \
+        python=3.12 "moto=$moto_version" "kubernetes-server=$kubernetes_version" $python_packages
+}
+
+install_with_pip() {
+    need_debian_packages python3-venv
+    python3 -m venv "$tools"
+    # shellcheck disable=SC2086 # a list of words
+    "$tools/bin/pip" install --quiet "moto[dynamodb]==$moto_version" $python_packages
+    release=https://dl.k8s.io/release/v$kubernetes_version/bin/linux/$(dpkg --print-architecture)
+    for program in $kubernetes_programs; do
+        download=$tools/$program.download
+        curl -fsSL --retry 3 --max-time 900 -o "$download" "$release/$program"
+        checksum=$(curl -fsSL --retry 3 --max-time 60 "$release/$program.sha256")
+        echo "$checksum  $download" | sha256sum --check --quiet || die "$program has the wrong checksum; run this again"
+        chmod 755 "$download"
+        mv "$download" "$tools/bin/$program"
+    done
+}
+
+install_tools() {
+    say "installing the test tools in $tools"
+    for manager in micromamba mamba conda; do
+        if have "$manager"; then
+            install_with_conda "$manager"
+            return
+        fi
+    done
+    install_with_pip
+}
+
+# shellcheck disable=SC2086 # a list of words
+need_debian_packages $debian_packages
+if ! tools_present; then
+    install_tools
+    tools_present || die "the test tools are incomplete. Delete $tools and run this again"
+fi
