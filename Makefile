@@ -1,0 +1,41 @@
+# `make` builds build/muster and nothing else. `make demo` and `make test` install what they need first.
+
+VERSION := $(shell cat VERSION)
+BUILD ?= build
+PREFIX ?= /usr/local
+PKG_CONFIG ?= pkg-config
+CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2
+
+LIBRARIES := libcurl libcjson libsystemd inih libcrypto expat yaml-0.1
+WARNINGS := -Wall -Wextra -Werror -Wconversion -Wshadow -Wformat=2 -Wundef -Wvla -Wwrite-strings \
+	-Wstrict-prototypes -Wmissing-prototypes -Wimplicit-fallthrough -Wpointer-arith -Wno-unused-parameter
+HARDENING := -fPIE -fstack-protector-strong -fstack-clash-protection
+
+LANGUAGE = -std=c11 -D_GNU_SOURCE -DMUSTER_VERSION='"$(VERSION)"' -Iagent \
+	$(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(LIBRARIES)))
+COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) $(HARDENING) -ffunction-sections $(CPPFLAGS) $(CFLAGS) -MMD -MP
+LINK = $(CC) $(CFLAGS) -pie -Wl,-z,relro,-z,now,-z,noexecstack,--gc-sections,--as-needed $(LDFLAGS)
+LDLIBS ?= $(shell $(PKG_CONFIG) --libs $(LIBRARIES))
+
+OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard agent/*/*.c))
+
+.PHONY: all install clean
+.SECONDARY:
+
+all: $(BUILD)/muster
+
+$(BUILD)/muster: $(BUILD)/agent/main.o $(OBJECTS)
+	$(LINK) -o $@ $^ $(LDLIBS)
+
+$(BUILD)/%.o: %.c VERSION
+	@mkdir -p $(@D)
+	$(COMPILE) -c -o $@ $<
+
+install: $(BUILD)/muster
+	install -D -m 0755 $< $(DESTDIR)$(PREFIX)/bin/muster
+
+clean:
+	rm -rf $(BUILD)
+
+-include $(wildcard $(BUILD)/*/*.d $(BUILD)/*/*/*.d)
+-include tests/tests.mk

@@ -1,0 +1,53 @@
+#pragma once
+
+/* HTTP on one curl multi handle, driven by sd-event. */
+
+#include <systemd/sd-event.h>
+
+#include "core/basic.h"
+
+typedef struct Http Http;
+
+typedef struct HttpRequest {
+        const char *method;
+        const char *url;
+        const char *const *headers; /* "Name: value", up to a NULL */
+        const char *body;           /* NULL for none */
+        usec_t timeout;             /* for the whole exchange; required */
+        size_t reply_max;           /* bytes of body; required */
+        bool no_proxy;
+
+        const char *ca_file; /* or ca_pem; with neither, the system's store */
+        const char *ca_pem;
+        const char *client_cert_pem;
+        const char *client_key_pem;
+} HttpRequest;
+
+/* Valid only during the callback. */
+typedef struct HttpReply {
+        int error;           /* when no whole reply came: -ETIMEDOUT, -EFBIG, -ECANCELED, -ECONNREFUSED... */
+        const char *message; /* that error in words, with no secret in it */
+        unsigned status;
+        const char *body; /* ends in a NUL; never NULL */
+        size_t size;
+        usec_t date;         /* the Date header, since the epoch; 0 without one */
+        const void *headers; /* for http_reply_header() */
+} HttpReply;
+
+typedef void (*HttpCallback)(void *userdata, const HttpReply *reply);
+
+int http_new(sd_event *event, Http **ret);
+
+/* Ends every request under way with -ECANCELED, and any that their callbacks start. */
+void http_free(Http *http);
+
+/* Copies the request. The callback runs exactly once, possibly before this returns. No redirect is followed. */
+void http_send(Http *http, const HttpRequest *request, HttpCallback callback, void *userdata);
+
+/* Calls back after `delay`, for a retry; or with -ECANCELED when the client is freed. */
+void http_pause(Http *http, usec_t delay, void (*callback)(void *userdata, int error), void *userdata);
+
+const char *http_reply_header(const HttpReply *reply, const char *name);
+
+/* Percent-encodes all but the unreserved characters of RFC 3986. */
+char *url_encode(const char *text);

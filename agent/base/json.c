@@ -1,0 +1,81 @@
+#include "base/json.h"
+
+#include <string.h>
+
+/* cJSON would cut a string at \u0000, and recurse a thousand levels deep. */
+static bool json_is_tame(const char *text, size_t size) {
+        bool in_string = false;
+        int depth = 0;
+
+        for (size_t i = 0; i < size; i++) {
+                char c = text[i];
+
+                if (c == '\0')
+                        return false;
+                if (in_string && c == '\\') {
+                        if (size - i >= 6 && memcmp(text + i, "\\u0000", 6) == 0)
+                                return false;
+                        i++;
+                } else if (c == '"')
+                        in_string = !in_string;
+                else if (!in_string && (c == '[' || c == '{') && ++depth > JSON_DEPTH_MAX)
+                        return false;
+                else if (!in_string && (c == ']' || c == '}'))
+                        depth--;
+        }
+        return true;
+}
+
+cJSON *json_parse(const char *text, size_t size) {
+        const char *end = NULL;
+
+        if (!text || !json_is_tame(text, size))
+                return NULL;
+
+        _cleanup_json_ cJSON *json = cJSON_ParseWithLengthOpts(text, size, &end, false);
+        for (; json && end < text + size; end++)
+                if (!strchr(" \t\r\n", *end))
+                        return NULL;
+        return TAKE_PTR(json);
+}
+
+char *json_format(const cJSON *json) {
+        char *text = cJSON_PrintUnformatted(json);
+
+        if (!text)
+                abort();
+        return text;
+}
+
+cJSON *json_at_path(const cJSON *json, const char *const *keys) {
+        cJSON *found = NULL;
+
+        STRV_FOREACH(key, keys)
+                json = found = cJSON_IsObject(json) ? cJSON_GetObjectItemCaseSensitive(json, *key) : NULL;
+        return found;
+}
+
+int64_t json_integer(const cJSON *json, int64_t fallback) {
+        const double exact_max = 9007199254740992.0;
+
+        if (!cJSON_IsNumber(json) || !(json->valuedouble >= -exact_max && json->valuedouble <= exact_max))
+                return fallback;
+
+        int64_t value = (int64_t) json->valuedouble;
+        return (double) value == json->valuedouble ? value : fallback;
+}
+
+bool json_text(char *buffer, size_t size, const cJSON *json) {
+        const char *s = cJSON_GetStringValue(json);
+
+        if (s && text_set(buffer, size, s))
+                return true;
+        buffer[0] = '\0';
+        return false;
+}
+
+cJSON *json_object(cJSON *parent, const char *key) {
+        cJSON *child = json_at(parent, key);
+
+        return child ? child : cJSON_AddObjectToObject(parent, key);
+}

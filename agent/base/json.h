@@ -1,0 +1,34 @@
+#pragma once
+
+/* cJSON without its traps: keys are case-sensitive, and a getter on a missing or mistyped value yields NULL. */
+
+#include <cjson/cJSON.h>
+
+#include "core/basic.h"
+
+enum {
+        JSON_DEPTH_MAX = 64,
+};
+
+#define _cleanup_json_ _cleanup_(cJSON_Deletep)
+DEFINE_CLEANUP(cJSON *, cJSON_Delete)
+
+/* NULL for anything but one whole document: trailing text, a NUL in any spelling, or deep nesting. */
+cJSON *json_parse(const char *text, size_t size);
+char *json_format(const cJSON *json);
+
+/* json_at(pod, "metadata", "uid") */
+#define json_at(json, ...) json_at_path(json, (const char *const[]){ __VA_ARGS__, NULL })
+#define json_string(json, ...) ((const char *) cJSON_GetStringValue(json_at(json, __VA_ARGS__)))
+#define json_true(json, ...) ((bool) cJSON_IsTrue(json_at(json, __VA_ARGS__)))
+cJSON *json_at_path(const cJSON *json, const char *const *keys);
+
+/* A whole number of at most 53 bits, or `fallback`. */
+int64_t json_integer(const cJSON *json, int64_t fallback);
+
+/* Copies a string into a char array. False if it is missing or too long. */
+#define JSON_TEXT(array, json, ...) json_text(array, sizeof(array), json_at(json, __VA_ARGS__))
+bool json_text(char *buffer, size_t size, const cJSON *json);
+
+/* The object under `key`, added if need be. */
+cJSON *json_object(cJSON *parent, const char *key);

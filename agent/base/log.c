@@ -1,0 +1,135 @@
+#include "base/log.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/uio.h>
+#include <time.h>
+#include <unistd.h>
+
+#define SD_JOURNAL_SUPPRESS_LOCATION
+#include <systemd/sd-journal.h>
+
+enum {
+        FIELDS_MAX = 4,
+        LINE_SIZE = 4096,
+};
+
+static struct {
+        bool journal, timestamps, debug;
+        const char *names[FIELDS_MAX];
+        char fields[FIELDS_MAX][320];
+        size_t n_fields;
+} logger;
+
+/* The variable is inherited, so it counts only if it names our own stderr. */
+static bool stderr_is_journal(void) {
+        char expected[64];
+        struct stat st;
+
+        if (fstat(STDERR_FILENO, &st) < 0)
+                return false;
+        TEXT_FORMAT(expected, "%ju:%ju", (uintmax_t) st.st_dev, (uintmax_t) st.st_ino);
+        return streq(getenv("JOURNAL_STREAM"), expected);
+}
+
+void log_open(bool timestamps) {
+        logger.journal = stderr_is_journal();
+        logger.timestamps = timestamps;
+        logger.debug = streq(getenv("MUSTER_LOG_LEVEL"), "debug");
+}
+
+void log_set_field(const char *name, const char *value) {
+        size_t i = 0;
+
+        while (i < logger.n_fields && !streq(logger.names[i], name))
+                i++;
+        if (i == FIELDS_MAX)
+                return;
+        logger.names[i] = name;
+        logger.n_fields = MAX(logger.n_fields, i + 1);
+        TEXT_FORMAT(logger.fields[i], "%s=%s", name, value);
+}
+
+/* The length of the printable character at `s`, or 0. */
+static size_t printable_length(const unsigned char *s) {
+        if (s[0] < 0x80)
+                return s[0] >= ' ' && s[0] != 0x7f;
+
+        size_t n = s[0] >= 0xf0 ? 4 : s[0] >= 0xe0 ? 3 : 2;
+        uint32_t c = s[0] & (0xffU >> (n + 1));
+        for (size_t i = 1; i < n; i++) {
+                if ((s[i] & 0xc0) != 0x80)
+                        return 0;
+                c = c << 6 | (s[i] & 0x3fU);
+        }
+
+        static const uint32_t smallest[] = { [2] = 0xa0 /* above the C1 controls */, [3] = 0x800, [4] = 0x10000 };
+        bool valid = s[0] >= 0xc2 && s[0] <= 0xf4 && c >= smallest[n] && c <= 0x10ffff && (c < 0xd800 || c > 0xdfff);
+        return valid && c != 0x2028 && c != 0x2029 ? n : 0;
+}
+
+char *text_printable(const char *s) {
+        char *copy = new_array(char, 4 * strlen(s) + 1), *end = copy;
+
+        while (*s) {
+                size_t n = printable_length((const unsigned char *) s);
+
+                if (n == 0)
+                        end += sprintf(end, "\\x%02x", (unsigned char) *s++);
+                else {
+                        end = mempcpy(end, s, n);
+                        s += n;
+                }
+        }
+        return copy;
+}
+
+static int journal_write(int level, const char *text) {
+        _cleanup_free_ char *message = xasprintf("MESSAGE=%s", text), *priority = xasprintf("PRIORITY=%d", level);
+        char identifier[] = "SYSLOG_IDENTIFIER=muster";
+        struct iovec fields[3 + FIELDS_MAX] = {
+                { message, strlen(message) },
+                { priority, strlen(priority) },
+                { identifier, strlen(identifier) },
+        };
+
+        for (size_t i = 0; i < logger.n_fields; i++)
+                fields[3 + i] = (struct iovec){ logger.fields[i], strlen(logger.fields[i]) };
+        return sd_journal_sendv(fields, (int) (3 + logger.n_fields));
+}
+
+static void stderr_write(int level, const char *text) {
+        const char *severity = level <= LOG_ERR ? "error: " : level == LOG_WARNING ? "warning: " : "";
+        struct timespec now;
+        char stamp[32];
+        struct tm tm;
+
+        if (!logger.timestamps) {
+                dprintf(STDERR_FILENO, "muster: %s\n", text);
+                return;
+        }
+        clock_gettime(CLOCK_REALTIME, &now);
+        strftime(stamp, sizeof stamp, "%Y-%m-%dT%H:%M:%S", gmtime_r(&now.tv_sec, &tm));
+        dprintf(STDERR_FILENO, "%s.%03ldZ %s%s\n", stamp, now.tv_nsec / 1000000, severity, text);
+}
+
+int log_full(int level, int error, const char *format, ...) {
+        char line[LINE_SIZE];
+        va_list ap;
+
+        if (level == LOG_DEBUG && !logger.debug)
+                return -abs(error);
+
+        errno = abs(error);
+        va_start(ap, format);
+        vsnprintf(line, sizeof line, format, ap);
+        va_end(ap);
+
+        _cleanup_free_ char *text = text_printable(line);
+        if (!logger.journal || journal_write(level, text) < 0)
+                stderr_write(level, text);
+        return -abs(error);
+}

@@ -1,0 +1,27 @@
+#pragma once
+
+/* One entry a call: journal fields under systemd, otherwise a plain line on stderr. Control characters are
+ * escaped, so text from outside cannot forge a line. */
+
+#include <syslog.h>
+
+#include "core/basic.h"
+
+/* `timestamps` is for the daemon's plain lines; a command's errors carry none. MUSTER_LOG_LEVEL=debug shows more. */
+void log_open(bool timestamps);
+
+/* Adds NAME=value to every later journal entry. `name` must outlive the log. */
+void log_set_field(const char *name, const char *value);
+
+/* Returns the error, made negative. %m formats it. */
+int log_full(int level, int error, const char *format, ...) _printf_(3, 4);
+
+#define log_debug(...) log_full(LOG_DEBUG, 0, __VA_ARGS__)
+#define log_info(...) log_full(LOG_INFO, 0, __VA_ARGS__)
+#define log_warning(...) log_full(LOG_WARNING, 0, __VA_ARGS__)
+#define log_error(...) log_full(LOG_ERR, 0, __VA_ARGS__)
+#define log_warning_errno(error, ...) log_full(LOG_WARNING, error, __VA_ARGS__)
+#define log_error_errno(error, ...) log_full(LOG_ERR, error, __VA_ARGS__)
+
+/* A copy in which control characters and bytes that are not UTF-8 are written as \xNN. */
+char *text_printable(const char *s);

@@ -1,0 +1,89 @@
+#pragma once
+
+/* What Kubernetes, dqlite and the local installation say, as checked values. */
+
+#include "core/cloud.h"
+#include "core/settings.h"
+
+typedef struct KubeNode {
+        bool exists;
+        char name[NAME_SIZE];
+        char uid[WORD_SIZE];
+        char instance[INSTANCE_ID_SIZE]; /* from an aws:// providerID, or empty */
+        char address[ADDRESS_SIZE];      /* its first InternalIP, or empty */
+        char version[WORD_SIZE];         /* kubelet's; empty until it has reported */
+        char boot_id[WORD_SIZE];
+        usec_t created;     /* since the epoch */
+        bool control_plane; /* by our label or MicroK8s's */
+        bool ready;
+        char not_ready[NAME_SIZE]; /* kubelet's own reason; may be cut */
+        bool uninitialized;        /* the cloud provider's taint is still on it */
+        size_t n_volumes;          /* status.volumesAttached */
+} KubeNode;
+
+typedef struct Pod {
+        char namespace[WORD_SIZE];
+        char name[NAME_SIZE];
+        char uid[WORD_SIZE];
+        bool daemon_set; /* by its controller reference */
+        bool mirror;
+        bool unmanaged;        /* no controller will replace it */
+        bool critical;         /* system-cluster-critical or above */
+        bool finished;         /* Succeeded or Failed */
+        bool tolerates_cordon; /* so its replacement may land here again */
+        bool terminating;
+        usec_t grace; /* that of its deletion when terminating, otherwise its own */
+} Pod;
+
+typedef enum EvictionOutcome {
+        EVICTION_ACCEPTED,
+        EVICTION_GONE,                  /* 404, or 409 on the UID: the next list has the last word */
+        EVICTION_BLOCKED,               /* by a disruption budget, or by two that overlap */
+        EVICTION_NAMESPACE_TERMINATING, /* only a deletion is accepted there */
+        EVICTION_FAILED,
+} EvictionOutcome;
+
+typedef struct Eviction {
+        Pod pod;
+        usec_t grace;
+        bool by_deletion; /* which ignores budgets */
+
+        EvictionOutcome outcome;
+        usec_t retry_after;     /* 0 unless the server named a time */
+        char reason[NAME_SIZE]; /* names the budget or the error; may be cut */
+} Eviction;
+
+typedef enum MemberRole {
+        MEMBER_VOTER,
+        MEMBER_STANDBY,
+        MEMBER_SPARE,
+} MemberRole;
+
+/* A first node's dqlite listens here until the first join. */
+#define MEMBER_UNBOUND_ADDRESS "127.0.0.1"
+
+typedef struct Member {
+        char address[ADDRESS_SIZE];
+        MemberRole role;
+        bool answers; /* only set when probed */
+} Member;
+
+/* dqlite's live list. Having one at all shows that there is a quorum. */
+typedef struct Members {
+        Member items[MEMBERS_MAX];
+        size_t n;
+} Members;
+
+typedef enum LocalState {
+        LOCAL_FRESH,     /* in no cluster but its own */
+        LOCAL_JOINING,   /* dqlite is starting, or waits to be admitted */
+        LOCAL_CLUSTERED, /* the files say control-plane member, which proves nothing */
+        LOCAL_WORKER,
+} LocalState;
+
+typedef struct Installation {
+        LocalState state;
+        bool stopped;
+        bool join_running; /* a join command, perhaps of an earlier daemon */
+        char version[WORD_SIZE];
+} Installation;
