@@ -1,13 +1,21 @@
-"""The `world` fixture, and the report that follows a failed test."""
+"""The fixtures `world` and `timeline`, and the report that follows a failed test."""
 
 import pytest
 
+from rig.timeline import Timeline
 from rig.world import World
+
+pytest_plugins = ["rig.microk8s.fixtures"]
 
 
 @pytest.fixture
-def world():
-    with World() as world:
+def timeline():
+    return Timeline()
+
+
+@pytest.fixture
+def world(timeline):
+    with World(timeline=timeline) as world:
         yield world
 
 

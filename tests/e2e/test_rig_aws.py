@@ -1,6 +1,7 @@
 """The rig's AWS, driven by botocore and plain HTTP. A shell script stands where the agent would run."""
 
 import json
+import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
 from email.utils import parsedate_to_datetime
@@ -92,6 +93,7 @@ def process_state(pid):
             "InvalidSignatureException " * 2 + "ThrottlingException AccessDeniedException",
         ),
     ],
+    ids=["ec2", "autoscaling", "sqs", "dynamodb"],
 )
 def test_front_refuses_in_each_protocol(world, group, service, method, params, codes):
     node = group.launch()
@@ -164,6 +166,16 @@ def test_racing_conditional_writes_have_one_winner(world):
     world.table.put({"id": "lease", "revision": 1})
     with ThreadPoolExecutor(10) as pool:
         assert len(list(filter(None, pool.map(swap, range(10))))) == 1
+
+
+def test_a_long_poll_takes_nothing_once_its_client_has_gone(world):
+    with ThreadPoolExecutor() as pool:
+        poll = pool.submit(receive, world, 20)
+        (call,) = until(lambda: world.calls(action="ReceiveMessage"), "the long poll")
+        call.request.connection.shutdown(socket.SHUT_RD)  # what the front sees when a client closes
+        world.queue.send("hello")
+        assert isinstance(poll.exception(), ConnectionClosedError)
+    assert [message["Body"] for message in receive(world)] == ["hello"]
 
 
 def test_queue_names_senders_and_wakes_a_long_poll(world, group):
@@ -363,6 +375,26 @@ def test_detached_children_outlive_the_agent_but_not_the_power(world):
     assert not volatile.exists() and lasting.exists()
     node.replace_root_volume()
     assert not lasting.exists() and node.agent.running
+
+
+def test_power_off_spares_a_peer_that_only_names_the_instance(world):
+    script_as_agent(world, "echo started; exec sleep 600")
+    node = world.launch()
+    peer = world.launch(environment={"MUSTER_PEER_ID": node.id})
+    peer.wait_log("started")
+    node.crash()
+    assert peer.agent.running and not node.agent.running
+
+
+def test_a_group_boots_with_microk8s(world, microk8s):
+    first, second, third = world.group("control", image=microk8s, start_agent=False).scale(3)
+    assert "lease = 4s" in (first.root / "etc/muster/muster.conf").read_text()
+    assert microk8s.host(first.machine).cluster.voters()
+    first.reboot()
+    second.replace_root_volume()
+    third.crash()
+    assert microk8s.host(first.machine).cluster.voters()
+    assert [microk8s.host(each.machine).powered for each in (first, second, third)] == [True, True, False]
 
 
 def test_a_death_and_a_sanitizer_report_are_noticed():

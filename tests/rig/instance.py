@@ -372,9 +372,12 @@ class Instance:
             return
         self._powered = self._hibernating = False
         self.agent.end(signal.SIGKILL)
-        self._processes.kill()
-        if self.template.image:
-            self.template.image.power_off(self.machine)
+        self._processes.send(signal.SIGSTOP)  # so that none sees another die, and writes that down
+        try:
+            if self.template.image:
+                self.template.image.power_off(self.machine)
+        finally:
+            self._processes.kill()
         self._note("powered off")
 
     def _stop(self, hibernate: bool) -> None:

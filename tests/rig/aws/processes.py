@@ -12,10 +12,11 @@ MARKER = "RIG_INSTANCE"
 
 
 class Processes:
-    """Those started from now on with the instance's id in their environment, or its root in their command line."""
+    """Those started from now on whose environment marks them as its own, or whose command line has its root."""
 
     def __init__(self, instance_id: str, root: Path) -> None:
-        self._marks = {"environ": f"={instance_id}\0".encode(), "cmdline": f"{root}/".encode()}
+        self._variables = {f"{name}={instance_id}".encode() for name in (MARKER, "MUSTER_INSTANCE_ID")}
+        self._root = f"{root}/".encode()
         self._since = int(time.clock_gettime(time.CLOCK_BOOTTIME) * os.sysconf("SC_CLK_TCK")) - 1
 
     def send(self, number: signal.Signals) -> list[int]:
@@ -36,7 +37,7 @@ class Processes:
                 stat = _read(pid, "stat").rpartition(b")")[2].split()
                 if stat[0] != b"Z" and int(stat[19]) >= self._since:
                     parents[pid] = int(stat[1])
-                    if any(mark in _read(pid, name) for name, mark in self._marks.items()):
+                    if self._root in _read(pid, "cmdline") or self._variables & {*_read(pid, "environ").split(b"\0")}:
                         found.append(pid)
         for pid in found:  # grows as it goes: a child may have dropped its environment
             found += [child for child, parent in parents.items() if parent == pid and child not in found]
