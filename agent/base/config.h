@@ -1,0 +1,26 @@
+#pragma once
+
+/* The configuration files. docs/configuration.md describes them. */
+
+#include <stdio.h>
+
+#include "core/settings.h"
+
+enum {
+        CONFIG_FILE_MAX = 64 * 1024, /* bytes */
+        CONFIG_LABELS_MAX = 4096,    /* bytes of labels, and of taints */
+};
+
+typedef struct Config {
+        Settings settings;
+        char *table, *queue;                         /* NULL: the cluster's name */
+        char **addons, **api_names, **target_groups; /* NULL when empty */
+        char *labels, *taints;                       /* canonical and comma-joined; never NULL */
+} Config;
+
+/* Reads muster.conf, then the files of conf.d in name order. Logs every error, and then leaves `ret` alone. */
+int config_load(Config *ret);
+void config_done(Config *config);
+
+/* Writes a configuration file that loads to the same settings. */
+void config_print(const Config *config, FILE *out);
