@@ -6,6 +6,7 @@ import json
 import ssl
 import tempfile
 import threading
+import time
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -14,6 +15,7 @@ import yaml
 
 Json = dict[str, Any]
 TIMEOUT = 30
+IDLE_SECONDS = 60  # The API server hangs up after 90.
 
 
 class ApiError(Exception):
@@ -39,6 +41,7 @@ class Client:
             else http.client.HTTPConnection(host, timeout=TIMEOUT)
         )
         self._headers = {"Authorization": f"Bearer {token}"} if token else {}
+        self._last_used = 0.0
         self._lock = threading.Lock()
 
     @classmethod
@@ -57,6 +60,9 @@ class Client:
         kind = "application/merge-patch+json" if method == "PATCH" else "application/json"
         payload = None if body is None else json.dumps(body).encode()
         with self._lock:
+            if time.monotonic() > self._last_used + IDLE_SECONDS:
+                self._connection.close()
+            self._last_used = time.monotonic()
             try:
                 self._connection.request(method, path, payload, {"Content-Type": kind, **self._headers})
                 reply = self._connection.getresponse()

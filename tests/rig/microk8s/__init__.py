@@ -10,7 +10,7 @@ costs nothing, and is not counted, until an add-on is enabled, its API is called
     cluster.voters(), cluster.put("key", "value"), cluster.get("key"), cluster.addons
     cluster.has_quorum, cluster.quorum_losses
 
-    host = microk8s.host(machine)
+    host = microk8s.host(instance.machine)
     host.run("microk8s", "status")           # also "snap" and "dqlite"; host.popen(...) does not wait
     host.cluster, host.is_worker, host.stopped, host.snap.data, host.snap.backend, host.set_version("v1.35.0")
     host.dqlite.kill(), .start(), .pause(), .resume(), .domains     # the failure domain of each start
@@ -28,6 +28,7 @@ Records
     microk8s.joins(machine), microk8s.tokens
     microk8s.overlaps()                      # pairs of control-plane membership changes that ran at the same time
 
+As on a real node, cluster.yaml is up to 30 seconds old, and the dqlite shell hangs if it names no live member.
 `leave` and `remove-node` fail the test.
 """
 

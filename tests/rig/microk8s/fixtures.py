@@ -6,6 +6,7 @@ import pytest
 
 from rig.kube import ServerPool
 from rig.microk8s.image import MicroK8s
+from rig.timeline import Timeline
 
 
 @pytest.fixture(scope="session")
@@ -17,12 +18,7 @@ def api_servers(tmp_path_factory: pytest.TempPathFactory) -> Iterator[ServerPool
 
 
 @pytest.fixture
-def microk8s(api_servers: ServerPool, request: pytest.FixtureRequest) -> Iterator[MicroK8s]:
-    """It writes to the test's `timeline`, if there is such a fixture."""
-    try:
-        timeline = request.getfixturevalue("timeline")
-    except pytest.FixtureLookupError:
-        timeline = None
+def microk8s(api_servers: ServerPool, timeline: Timeline) -> Iterator[MicroK8s]:
     image = MicroK8s(api_servers, timeline)
     yield image
     image.close()

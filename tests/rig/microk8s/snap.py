@@ -4,6 +4,7 @@ import base64
 import re
 import shutil
 import sys
+import threading
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -187,7 +188,7 @@ def read(path: Path) -> str:
 
 def write(path: Path, text: str) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.rig")
+    draft = path.with_name(f".{path.name}.{threading.get_ident()}")
     draft.write_text(text)
     draft.replace(path)
 
