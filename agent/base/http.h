@@ -38,7 +38,8 @@ typedef void (*HttpCallback)(void *userdata, const HttpReply *reply);
 
 int http_new(sd_event *event, Http **ret);
 
-/* Ends every request under way with -ECANCELED, and any that their callbacks start. */
+/* Ends every request under way with -ECANCELED, and any that their callbacks start. Call it before freeing what
+ * those callbacks use, and never from one of them. */
 void http_free(Http *http);
 
 /* Copies the request. The callback runs exactly once, possibly before this returns. No redirect is followed. */
@@ -46,6 +47,9 @@ void http_send(Http *http, const HttpRequest *request, HttpCallback callback, vo
 
 /* Calls back after `delay`, for a retry; or with -ECANCELED when the client is freed. */
 void http_pause(Http *http, usec_t delay, void (*callback)(void *userdata, int error), void *userdata);
+
+/* Ends the request or pause that has this userdata, if there is one, with -ECANCELED. */
+void http_cancel(Http *http, const void *userdata);
 
 const char *http_reply_header(const HttpReply *reply, const char *name);
 

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "aws/query.h"
+
+/* .instances. One that EC2 does not know is absent. */
+void ec2_describe_ids(Aws *aws, const InstanceId *ids, size_t n, Done done);
+
+/* .instances: those not terminated that have one of the tag `keys` (up to a NULL), and are in one of `groups` or,
+ * unless `cluster` is NULL, are tagged muster:cluster=<cluster>. */
+void ec2_describe_tagged(Aws *aws, const char *const *keys, const Name *groups, size_t n_groups, const char *cluster,
+                         Done done);
+
+/* An instance that EC2 does not know, as happens just after its launch, is -ENOENT to the first and success to the
+ * second. */
+void ec2_tag(Aws *aws, const char *instance, const char *key, const char *value, Done done);
+void ec2_untag(Aws *aws, const char *instance, const char *key, Done done);
+
+int ec2_decode_instances(const Xml *page, Findings *found);

@@ -1,0 +1,38 @@
+#pragma once
+
+#include "aws/client.h"
+
+typedef struct Queue Queue;
+
+typedef struct SqsMessage {
+        const char *id;                /* may be empty */
+        const char *receipt;           /* fits RECEIPT_SIZE */
+        const char *body;              /* a NUL or half a surrogate pair has become U+FFFD */
+        char sender[INSTANCE_ID_SIZE]; /* the instance that SenderId names, or empty */
+        usec_t sent;                   /* in AWS's time; 0 if SQS did not say */
+} SqsMessage;
+
+enum {
+        SQS_BATCH_MAX = 10,
+};
+
+typedef struct SqsBatch {
+        SqsMessage messages[SQS_BATCH_MAX];
+        size_t n_messages;
+        cJSON *document; /* owns the texts */
+} SqsBatch;
+
+Queue *queue_new(Aws *aws, const char *name_or_url);
+void queue_free(Queue *queue); /* after http_free(), which ends what is under way */
+
+void sqs_send(Queue *queue, const char *body, Done done);
+void sqs_delete(Queue *queue, const char *receipt, Done done);
+
+/* Waits up to 20 s. .data is an SqsBatch, whose messages stay hidden for 30 s. One at a time: otherwise -EBUSY. */
+void sqs_receive(Queue *queue, Done done);
+
+/* Ends the sqs_receive() under way, if any, with -ECANCELED, possibly before returning. */
+void sqs_receive_cancel(Queue *queue);
+
+int sqs_decode_batch(const char *text, size_t size, SqsBatch *ret);
+void sqs_batch_clear(SqsBatch *batch);

@@ -1,0 +1,17 @@
+#pragma once
+
+/* Checks for text from outside. All of them take NULL. */
+
+#include "core/basic.h"
+
+/* "i-" and 8 to 29 lowercase hexadecimal digits. */
+bool instance_id_is_valid(const char *text);
+
+/* An IPv4 or IPv6 address, with no port, zone or brackets. */
+bool address_is_valid(const char *text);
+
+/* A region, zone, instance type or domain: lowercase letters, digits, dots and hyphens, to fit WORD_SIZE. */
+bool word_is_valid(const char *text);
+
+/* Printable ASCII with no space, and so safe in a header. */
+bool header_value_is_valid(const char *text);
