@@ -1,0 +1,55 @@
+#pragma once
+
+/* Requests to a Kubernetes API server. */
+
+#include "base/http.h"
+#include "base/json.h"
+#include "core/result.h"
+
+typedef struct Kube Kube;
+
+/* Either the client certificate and its key, or the token, may be NULL. */
+typedef struct KubeCredentials {
+        char *server; /* https://HOST:PORT */
+        char *ca_pem;
+        char *client_cert_pem;
+        char *client_key_pem;
+        char *token;
+} KubeCredentials;
+
+/* Asked at each request. Answers, now or later, with a KubeCredentials in .data. */
+typedef void (*KubeCredentialsSource)(void *userdata, Done done);
+
+/* Free the Http first: that is what ends the requests under way. */
+Kube *kube_new(Http *http, KubeCredentialsSource source, void *userdata);
+void kube_free(Kube *kube);
+
+/* The rest is for kube/ alone. */
+
+typedef struct KubeRequest {
+        const char *method;
+        const char *path;  /* already encoded */
+        const cJSON *body; /* of a PATCH, a merge patch */
+        const char *what;  /* for errors: "read Node web-1" */
+} KubeRequest;
+
+/* Valid only during the callback. */
+typedef struct KubeReply {
+        int error;           /* -ENOENT and -EEXIST only for the server's own Status; -EACCES for 401 and 403 */
+        const char *message; /* "Cannot WHAT: cause" */
+        const char *cause;
+        unsigned status;   /* 0 if the server did not answer */
+        const cJSON *json; /* the object; with an error, the Status or NULL */
+        usec_t retry_after;
+} KubeReply;
+
+typedef void (*KubeCallback)(void *userdata, const KubeReply *reply);
+
+/* Copies the request. The callback runs exactly once, possibly before this returns. */
+void kube_send(Kube *kube, const KubeRequest *request, KubeCallback callback, void *userdata);
+
+/* Judges a reply, and calls back once. */
+void kube_reply_decode(const HttpReply *http, const char *what, KubeCallback callback, void *userdata);
+
+/* Calls back after a short, random pause; with -ECANCELED if the Http is freed. */
+void kube_pause(Kube *kube, void (*callback)(void *userdata, int error), void *userdata);

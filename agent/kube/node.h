@@ -1,0 +1,38 @@
+#pragma once
+
+/* Nodes, and Events about them. */
+
+#include "kube/client.h"
+
+#define LABEL_INSTANCE "muster/instance"
+#define LABEL_ROLE "muster/role"
+
+/* .node, whose `exists` is false only when the server itself says so. */
+void kube_node_get(Kube *kube, const char *name, Done done);
+
+/* .nodes: all of them when n is 0, otherwise those labelled with one of these instances. */
+void kube_nodes_list(Kube *kube, const InstanceId *ids, size_t n, Done done);
+void kube_nodes_list_control_plane(Kube *kube, Done done);
+
+/* A Node that is gone, or was replaced by another of the same name, is a success. */
+void kube_node_delete(Kube *kube, const char *name, const char *uid, Done done);
+
+/* Adds the provider id, labels and taints that the Node lacks, and writes nothing if it lacks none. An absent Node
+ * is created if `create` is set, and is otherwise -ENOENT. -EEXIST if the Node is another machine's. */
+void kube_node_ensure(Kube *kube, const NodeSpec *spec, bool create, Done done);
+
+/* .flag: the Node exists. The cordon also takes the Node out of load balancers, and notes on it what was our doing;
+ * only that is ever undone. */
+void kube_node_cordon(Kube *kube, const char *name, Done done);
+void kube_node_uncordon(Kube *kube, const char *name, Done done);
+
+void kube_node_event(Kube *kube, const char *name, bool warning, const char *reason, const char *text, Done done);
+
+/* The parts that need no network. */
+
+int kube_node_decode(const cJSON *json, KubeNode *ret);
+
+/* Each yields the merge patch for `node`: an empty object when there is nothing to do. */
+cJSON *kube_node_patch_spec(const cJSON *node, const NodeSpec *spec);
+cJSON *kube_node_patch_cordon(const cJSON *node);
+cJSON *kube_node_patch_uncordon(const cJSON *node);
