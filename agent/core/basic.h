@@ -27,8 +27,8 @@ typedef int64_t usec_t;
 #define CLAMP(x, low, high) MIN(MAX(x, low), high)
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): these take names and types, not expressions */
-#define FOREACH(item, array, n) for (__typeof__(&(array)[0]) item = (array); (n) > 0 && item < (array) + (n); item++)
-#define STRV_FOREACH(s, strv) for (__typeof__(&(strv)[0]) s = (strv); s && *s; s++)
+#define FOREACH(item, array, n) for (__typeof__(*(array)) *item = (array); (n) > 0 && item < (array) + (n); item++)
+#define STRV_FOREACH(s, strv) for (__typeof__(*(strv)) *s = (strv); s && *s; s++)
 
 /* Defines funcp() for _cleanup_(). */
 #define DEFINE_CLEANUP(type, func)                                                                                     \
