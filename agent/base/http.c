@@ -1,0 +1,473 @@
+#include "base/http.h"
+
+#include <assert.h>
+#include <curl/curl.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <glob.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/queue.h>
+
+#include "base/log.h"
+#include "core/sizes.h"
+
+#define SYSTEM_CA_DIRECTORY "/etc/ssl/certs"
+
+enum {
+        HEADER_BYTES_MAX = 64 * 1024,
+        IDLE_CONNECTIONS_MAX = 8,
+};
+
+/* A request under way or, with no curl handle, a pause. */
+typedef struct Transfer {
+        LIST_ENTRY(Transfer) link;
+        Http *http;
+        sd_event_source *timer;
+        HttpCallback on_reply;
+        void (*on_pause_end)(void *userdata, int error);
+        void *userdata;
+
+        CURL *curl;
+        struct curl_slist *request_headers;
+        char *request_body;
+        usec_t timeout;
+        bool resolving;
+        bool abandoned; /* its caller has had an answer */
+
+        struct curl_slist *headers;
+        size_t header_bytes;
+        char *body;
+        size_t size, capacity, size_max;
+        bool too_large;
+} Transfer;
+
+struct Http {
+        sd_event *event;
+        sd_event_source *timer;
+        CURLM *multi;
+        LIST_HEAD(, Transfer) transfers;
+        bool has_ca_directory;
+        bool closing;
+};
+
+static void wipe_and_free(char *data, size_t size) {
+        if (data)
+                explicit_bzero(data, size);
+        free(data);
+}
+
+static void transfer_free(Transfer *t) {
+        LIST_REMOVE(t, link);
+        sd_event_source_disable_unref(t->timer);
+        if (t->curl) {
+                curl_multi_remove_handle(t->http->multi, t->curl);
+                curl_easy_cleanup(t->curl);
+        }
+        for (struct curl_slist *header = t->request_headers; header; header = header->next)
+                explicit_bzero(header->data, strlen(header->data));
+        curl_slist_free_all(t->request_headers);
+        curl_slist_free_all(t->headers);
+        wipe_and_free(t->request_body, t->request_body ? strlen(t->request_body) : 0);
+        wipe_and_free(t->body, t->size);
+        free(t);
+}
+
+/* Removing a handle that is looking up a name makes curl wait for its resolver thread, so a silent DNS server would
+ * stall the loop. CURLOPT_QUICK_EXIT avoids that, but leaks and needs curl 7.87. So the deadline is our own timer, and
+ * such a handle stays until the lookup ends; on_new_socket() then keeps it from connecting. */
+static void transfer_fail(Transfer *t, int error, const char *message) {
+        Transfer ended = *t;
+
+        if (t->resolving) {
+                t->abandoned = true;
+                t->timer = sd_event_source_disable_unref(t->timer);
+        } else
+                transfer_free(t);
+
+        if (ended.on_reply)
+                ended.on_reply(ended.userdata, &(HttpReply){ .error = error, .message = message, .body = "" });
+        else
+                ended.on_pause_end(ended.userdata, error);
+}
+
+/* Names the host and port alone: the rest of a URL may hold secrets. */
+static void transfer_fail_at_host(Transfer *t, int error, const char *cause) {
+        char message[REASON_SIZE];
+        const char *url = NULL;
+
+        curl_easy_getinfo(t->curl, CURLINFO_EFFECTIVE_URL, &url);
+        const char *host = url ? strstr(url, "://") : NULL;
+        host = host ? host + strlen("://") : "the server";
+        const char *end = host + strcspn(host, "/?#");
+        const char *at = memrchr(host, '@', (size_t) (end - host));
+        if (at)
+                host = at + 1;
+
+        TEXT_FORMAT(message, "%.*s: %s", (int) (end - host), host, cause);
+        transfer_fail(t, error, message);
+}
+
+static int errno_from_curl(CURLcode code) {
+        switch (code) {
+        case CURLE_UNSUPPORTED_PROTOCOL:
+        case CURLE_URL_MALFORMAT:
+        case CURLE_SSL_CACERT_BADFILE:
+        case CURLE_SSL_CERTPROBLEM:
+                return -EINVAL;
+        case CURLE_COULDNT_RESOLVE_HOST:
+        case CURLE_COULDNT_RESOLVE_PROXY:
+                return -EHOSTUNREACH;
+        case CURLE_COULDNT_CONNECT:
+                return -ECONNREFUSED;
+        case CURLE_OPERATION_TIMEDOUT:
+                return -ETIMEDOUT;
+        case CURLE_PEER_FAILED_VERIFICATION:
+                return -EKEYREJECTED;
+        case CURLE_GOT_NOTHING:
+        case CURLE_PARTIAL_FILE:
+        case CURLE_SEND_ERROR:
+        case CURLE_RECV_ERROR:
+                return -ECONNRESET;
+        default:
+                return -EIO;
+        }
+}
+
+static void transfer_deliver(Transfer *t) {
+        HttpReply reply = { .body = t->body ? t->body : "", .size = t->size, .headers = t->headers };
+        long status = 0;
+
+        curl_easy_getinfo(t->curl, CURLINFO_RESPONSE_CODE, &status);
+        reply.status = (unsigned) status;
+
+        const char *date = http_reply_header(&reply, "Date");
+        time_t seconds = date ? curl_getdate(date, NULL) : 0;
+        if (seconds > 0 && seconds < USEC_NEVER / USEC_PER_SEC)
+                reply.date = seconds * USEC_PER_SEC;
+
+        t->abandoned = true; /* so that the callback cannot cancel it */
+        t->on_reply(t->userdata, &reply);
+        transfer_free(t);
+}
+
+static void transfer_finish(Transfer *t, CURLcode code) {
+        char cause[NAME_SIZE];
+
+        t->resolving = false;
+        if (t->abandoned)
+                transfer_free(t);
+        else if (t->too_large) {
+                TEXT_FORMAT(cause, "the reply exceeds its limit of %zu bytes, or %d of headers", t->size_max,
+                            HEADER_BYTES_MAX);
+                transfer_fail_at_host(t, -EFBIG, cause);
+        } else if (code != CURLE_OK)
+                /* Not curl's error buffer, which can quote the URL. */
+                transfer_fail_at_host(t, errno_from_curl(code), curl_easy_strerror(code));
+        else
+                transfer_deliver(t);
+}
+
+static int on_deadline(sd_event_source *source, uint64_t now, void *userdata) {
+        Transfer *t = userdata;
+        char cause[WORD_SIZE];
+
+        if (!t->curl) {
+                transfer_fail(t, 0, NULL);
+                return 0;
+        }
+        TEXT_FORMAT(cause, "no answer %swithin %s", t->resolving ? "from DNS " : "", FORMAT_SPAN(t->timeout));
+        transfer_fail_at_host(t, -ETIMEDOUT, cause);
+        return 0;
+}
+
+static int on_lookup(void *resolver, void *reserved, void *userdata) {
+        Transfer *t = userdata;
+
+        t->resolving = true;
+        return 0;
+}
+
+static int on_new_socket(void *userdata, curl_socket_t fd, curlsocktype purpose) {
+        Transfer *t = userdata;
+
+        t->resolving = false;
+        return t->abandoned || fcntl(fd, F_SETFD, FD_CLOEXEC) < 0 ? CURL_SOCKOPT_ERROR : CURL_SOCKOPT_OK;
+}
+
+static size_t on_body(const char *data, size_t one, size_t size, void *userdata) {
+        Transfer *t = userdata;
+
+        if (size > t->size_max - t->size) {
+                t->too_large = true;
+                return 0;
+        }
+        if (t->size + size >= t->capacity) {
+                t->capacity = MIN(2 * (t->size + size), t->size_max) + 1;
+                t->body = xrealloc(t->body, t->capacity);
+        }
+        memcpy(t->body + t->size, data, size);
+        t->size += size;
+        t->body[t->size] = '\0';
+        return size;
+}
+
+static size_t on_header(const char *data, size_t one, size_t size, void *userdata) {
+        Transfer *t = userdata;
+
+        t->header_bytes += size;
+        if (t->header_bytes > HEADER_BYTES_MAX) {
+                t->too_large = true;
+                return 0;
+        }
+
+        _cleanup_free_ char *line = xmemdup(data, size);
+        line[strcspn(line, "\r\n")] = '\0';
+        if (startswith(line, "HTTP/")) /* what came before was a proxy's, or an interim reply */
+                curl_slist_free_all(TAKE_PTR(t->headers));
+        else
+                t->headers = curl_slist_append(t->headers, line);
+        return size;
+}
+
+static void http_advance(Http *http, curl_socket_t fd, int events) {
+        CURLMsg *news;
+        int n;
+
+        curl_multi_socket_action(http->multi, fd, events, &n);
+        while ((news = curl_multi_info_read(http->multi, &n))) {
+                void *transfer = NULL;
+
+                curl_easy_getinfo(news->easy_handle, CURLINFO_PRIVATE, &transfer);
+                if (news->msg == CURLMSG_DONE)
+                        transfer_finish(transfer, news->data.result);
+        }
+}
+
+static int on_socket_ready(sd_event_source *source, int fd, uint32_t events, void *userdata) {
+        http_advance(userdata, fd,
+                     (events & (EPOLLIN | EPOLLHUP | EPOLLERR) ? CURL_CSELECT_IN : 0) |
+                             (events & EPOLLOUT ? CURL_CSELECT_OUT : 0));
+        return 0;
+}
+
+static int on_curl_timer(sd_event_source *source, uint64_t now, void *userdata) {
+        http_advance(userdata, CURL_SOCKET_TIMEOUT, 0);
+        return 0;
+}
+
+/* An error from here would end the multi handle for good, so a socket that cannot be watched runs into its deadline. */
+static int watch_socket(CURL *curl, curl_socket_t fd, int what, void *userdata, void *watch) {
+        uint32_t events = (what & CURL_POLL_IN ? EPOLLIN : 0) | (what & CURL_POLL_OUT ? EPOLLOUT : 0);
+        sd_event_source *source = watch;
+        Http *http = userdata;
+        int r = 0;
+
+        if (what == CURL_POLL_REMOVE)
+                source = sd_event_source_disable_unref(source);
+        else if (source)
+                r = sd_event_source_set_io_events(source, events);
+        else
+                r = sd_event_add_io(http->event, &source, fd, events, on_socket_ready, http);
+        if (r < 0)
+                log_warning_errno(r, "Cannot watch a socket: %m");
+        curl_multi_assign(http->multi, fd, source);
+        return 0;
+}
+
+static int set_curl_timer(CURLM *multi, long milliseconds, void *userdata) {
+        Http *http = userdata;
+
+        if (milliseconds >= 0)
+                sd_event_source_set_time_relative(http->timer, (uint64_t) (milliseconds * USEC_PER_MSEC));
+        sd_event_source_set_enabled(http->timer, milliseconds >= 0 ? SD_EVENT_ONESHOT : SD_EVENT_OFF);
+        return 0;
+}
+
+static int timer_add(Http *http, sd_event_source **ret, usec_t delay, sd_event_time_handler_t handler, void *userdata) {
+        return sd_event_add_time_relative(http->event, ret, CLOCK_BOOTTIME, (uint64_t) MAX(delay, 0), USEC_PER_MSEC,
+                                          handler, userdata);
+}
+
+/* From a hashed directory OpenSSL loads the one root that it needs; from a bundle, all of them for each connection. */
+static bool system_has_ca_directory(void) {
+        const char *tls = curl_version_info(CURLVERSION_NOW)->ssl_version;
+        glob_t found = { 0 };
+
+        bool has =
+                startswith(tls, "OpenSSL") && glob(SYSTEM_CA_DIRECTORY "/????????.0", GLOB_NOSORT, NULL, &found) == 0;
+        globfree(&found);
+        return has;
+}
+
+int http_new(sd_event *event, Http **ret) {
+        if (curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK)
+                return -EIO;
+
+        Http *http = new0(Http);
+        http->event = sd_event_ref(event);
+        http->has_ca_directory = system_has_ca_directory();
+        http->multi = curl_multi_init();
+        int r = http->multi ? timer_add(http, &http->timer, 0, on_curl_timer, http) : -ENOMEM;
+        if (r < 0) {
+                http_free(http);
+                return r;
+        }
+
+        curl_multi_setopt(http->multi, CURLMOPT_SOCKETFUNCTION, watch_socket);
+        curl_multi_setopt(http->multi, CURLMOPT_SOCKETDATA, http);
+        curl_multi_setopt(http->multi, CURLMOPT_TIMERFUNCTION, set_curl_timer);
+        curl_multi_setopt(http->multi, CURLMOPT_TIMERDATA, http);
+        curl_multi_setopt(http->multi, CURLMOPT_MAXCONNECTS, (long) IDLE_CONNECTIONS_MAX);
+        *ret = http;
+        return 0;
+}
+
+void http_free(Http *http) {
+        if (!http)
+                return;
+
+        http->closing = true;
+        while (!LIST_EMPTY(&http->transfers)) {
+                Transfer *t = LIST_FIRST(&http->transfers);
+
+                if (!t->abandoned) {
+                        transfer_fail(t, -ECANCELED, "cancelled");
+                        continue;
+                }
+#if LIBCURL_VERSION_NUM >= 0x075700
+                curl_easy_setopt(t->curl, CURLOPT_QUICK_EXIT, 1L); /* its leak no longer matters */
+#endif
+                transfer_free(t);
+        }
+        curl_multi_cleanup(http->multi);
+        sd_event_source_disable_unref(http->timer);
+        sd_event_unref(http->event);
+        free(http);
+        curl_global_cleanup();
+}
+
+static bool set_pem(CURL *curl, CURLoption option, const char *pem) {
+        struct curl_blob blob = { .data = (void *) pem, .len = pem ? strlen(pem) : 0, .flags = CURL_BLOB_COPY };
+
+        return !pem || curl_easy_setopt(curl, option, &blob) == CURLE_OK;
+}
+
+static bool transfer_set_tls(Transfer *t, const HttpRequest *request) {
+        curl_easy_setopt(t->curl, CURLOPT_SSLVERSION, (long) CURL_SSLVERSION_TLSv1_2);
+        if (request->ca_file || request->ca_pem) {
+                /* The named authority alone: curl would trust its built-in directory as well. */
+                curl_easy_setopt(t->curl, CURLOPT_CAPATH, NULL);
+                if (curl_easy_setopt(t->curl, CURLOPT_CAINFO, request->ca_file) != CURLE_OK)
+                        return false;
+        } else if (t->http->has_ca_directory) {
+                curl_easy_setopt(t->curl, CURLOPT_CAPATH, SYSTEM_CA_DIRECTORY);
+                curl_easy_setopt(t->curl, CURLOPT_CAINFO, NULL);
+        }
+        return set_pem(t->curl, CURLOPT_CAINFO_BLOB, request->ca_pem) &&
+               set_pem(t->curl, CURLOPT_SSLCERT_BLOB, request->client_cert_pem) &&
+               set_pem(t->curl, CURLOPT_SSLKEY_BLOB, request->client_key_pem);
+}
+
+static bool transfer_set_message(Transfer *t, const HttpRequest *request) {
+        t->request_headers = curl_slist_append(NULL, "Expect:");
+        STRV_FOREACH(header, request->headers)
+                if (strpbrk(*header, "\r\n") || !t->request_headers || !curl_slist_append(t->request_headers, *header))
+                        return false;
+        curl_easy_setopt(t->curl, CURLOPT_HTTPHEADER, t->request_headers);
+
+        /* Servers refuse a PUT or POST that has no Content-Length. */
+        if (request->body || streq(request->method, "PUT") || streq(request->method, "POST")) {
+                t->request_body = xstrdup(request->body);
+                curl_easy_setopt(t->curl, CURLOPT_POSTFIELDS, t->request_body);
+        }
+        return curl_easy_setopt(t->curl, CURLOPT_CUSTOMREQUEST, request->method) == CURLE_OK &&
+               curl_easy_setopt(t->curl, CURLOPT_URL, request->url) == CURLE_OK &&
+               (!request->no_proxy || curl_easy_setopt(t->curl, CURLOPT_PROXY, "") == CURLE_OK);
+}
+
+static bool transfer_start(Transfer *t, const HttpRequest *request) {
+        CURL *curl = t->curl = curl_easy_init();
+        if (!curl)
+                return false;
+
+        curl_easy_setopt(curl, CURLOPT_PRIVATE, t);
+        curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
+        curl_easy_setopt(curl, CURLOPT_USERAGENT, "muster/" MUSTER_VERSION);
+        /* HTTP/2 would keep sending over a connection that has gone silent; here a timeout closes it. */
+        curl_easy_setopt(curl, CURLOPT_HTTP_VERSION, (long) CURL_HTTP_VERSION_1_1);
+        curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_body);
+        curl_easy_setopt(curl, CURLOPT_WRITEDATA, t);
+        curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, on_header);
+        curl_easy_setopt(curl, CURLOPT_HEADERDATA, t);
+        curl_easy_setopt(curl, CURLOPT_RESOLVER_START_FUNCTION, on_lookup);
+        curl_easy_setopt(curl, CURLOPT_RESOLVER_START_DATA, t);
+        curl_easy_setopt(curl, CURLOPT_SOCKOPTFUNCTION, on_new_socket);
+        curl_easy_setopt(curl, CURLOPT_SOCKOPTDATA, t);
+
+        return transfer_set_message(t, request) && transfer_set_tls(t, request) &&
+               curl_multi_add_handle(t->http->multi, curl) == CURLM_OK;
+}
+
+/* False if it has already called back. */
+static bool transfer_enlist(Http *http, Transfer *t) {
+        t->http = http;
+        LIST_INSERT_HEAD(&http->transfers, t, link);
+        if (!http->closing && timer_add(http, &t->timer, t->timeout, on_deadline, t) >= 0)
+                return true;
+        transfer_fail(t, -ECANCELED, "cancelled");
+        return false;
+}
+
+void http_send(Http *http, const HttpRequest *request, HttpCallback callback, void *userdata) {
+        assert(request->timeout > 0 && request->reply_max > 0);
+
+        Transfer *t = new0(Transfer);
+        t->on_reply = callback;
+        t->userdata = userdata;
+        t->timeout = request->timeout;
+        t->size_max = request->reply_max;
+        if (!transfer_enlist(http, t))
+                return;
+
+        if (!startswith(request->url, "http://") && !startswith(request->url, "https://"))
+                transfer_fail(t, -EINVAL, "the URL must start with http:// or https://");
+        else if (!transfer_start(t, request))
+                transfer_fail(t, -EINVAL, "a header holds a line break, or libcurl refused an option");
+}
+
+void http_pause(Http *http, usec_t delay, void (*callback)(void *userdata, int error), void *userdata) {
+        Transfer *t = new0(Transfer);
+
+        t->on_pause_end = callback;
+        t->userdata = userdata;
+        t->timeout = delay;
+        transfer_enlist(http, t);
+}
+
+void http_cancel(Http *http, const void *userdata) {
+        for (Transfer *t = LIST_FIRST(&http->transfers); t; t = LIST_NEXT(t, link))
+                if (t->userdata == userdata && !t->abandoned) {
+                        transfer_fail(t, -ECANCELED, "cancelled");
+                        return;
+                }
+}
+
+const char *http_reply_header(const HttpReply *reply, const char *name) {
+        size_t n = strlen(name);
+
+        for (const struct curl_slist *header = reply->headers; header; header = header->next)
+                if (strncasecmp(header->data, name, n) == 0 && header->data[n] == ':')
+                        return header->data + n + 1 + strspn(header->data + n + 1, " \t");
+        return NULL;
+}
+
+char *url_encode(const char *text) {
+        char *escaped = curl_easy_escape(NULL, text, 0);
+        if (!escaped)
+                abort();
+
+        char *copy = xstrdup(escaped);
+        curl_free(escaped);
+        return copy;
+}
