@@ -35,7 +35,9 @@ typedef struct KubeRequest {
 
 /* Valid only during the callback. */
 typedef struct KubeReply {
-        int error;           /* -ENOENT and -EEXIST only for the server's own Status; -EACCES for 401 and 403 */
+        /* Only the server's own Status gives -ENOENT (no such object), -EBUSY (a conflict) or -ESTALE (an expired
+         * list). 401 and 403 give -EACCES. */
+        int error;
         const char *message; /* "Cannot WHAT: cause" */
         const char *cause;
         unsigned status;   /* 0 if the server did not answer */
@@ -50,6 +52,9 @@ void kube_send(Kube *kube, const KubeRequest *request, KubeCallback callback, vo
 
 /* Judges a reply, and calls back once. */
 void kube_reply_decode(const HttpReply *http, const char *what, KubeCallback callback, void *userdata);
+
+/* Such a server is never reached through a proxy. */
+bool kube_server_is_loopback(const char *server);
 
 /* Calls back after a short, random pause; with -ECANCELED if the Http is freed. */
 void kube_pause(Kube *kube, void (*callback)(void *userdata, int error), void *userdata);

@@ -32,7 +32,8 @@ void kube_node_event(Kube *kube, const char *name, bool warning, const char *rea
 
 int kube_node_decode(const cJSON *json, KubeNode *ret);
 
-/* Each yields the merge patch for `node`: an empty object when there is nothing to do. */
+/* Each yields the merge patch for `node`: an empty object when there is nothing to do. NULL if the spec's labels or
+ * taints are invalid. */
 cJSON *kube_node_patch_spec(const cJSON *node, const NodeSpec *spec);
 cJSON *kube_node_patch_cordon(const cJSON *node);
 cJSON *kube_node_patch_uncordon(const cJSON *node);

@@ -1,0 +1,353 @@
+/* The files that MicroK8s keeps, read and edited. */
+
+#include <arpa/inet.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <openssl/pem.h>
+#include <openssl/x509v3.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/encoding.h"
+#include "base/file.h"
+#include "base/strv.h"
+#include "base/yaml.h"
+#include "cluster/microk8s.h"
+
+#define TEMPLATE_FILE MICROK8S_DATA "/certs/csr.conf.template"
+#define CERTIFICATE_FILE MICROK8S_DATA "/certs/server.crt"
+#define HA_FILE MICROK8S_DATA "/args/ha-conf"
+#define TOKENS_FILE MICROK8S_DATA "/credentials/cluster-tokens.txt"
+#define PROXY_ARGUMENTS_FILE MICROK8S_DATA "/args/apiserver-proxy"
+#define PROVIDER_FILE MICROK8S_DATA "/args/traefik/provider.yaml"
+
+enum {
+        FILE_MAX = 1024 * 1024,
+
+        /* Rewriting the file could lose a line that `microk8s add-node` appends at that instant, so it is rare. */
+        EXPIRED_TOKENS_MAX = 32,
+};
+
+bool address_is_ipv4(const char *address) {
+        return inet_pton(AF_INET, address, &(struct in_addr){ 0 }) == 1;
+}
+
+static int file_error(char error[REASON_SIZE], int r, const char *verb, const char *name) {
+        text_format(error, REASON_SIZE, "Cannot %s %s: %s", verb, name,
+                    r == -EBADMSG ? "its content is malformed" : strerror(-r));
+        return r;
+}
+
+static void lines_free(char **lines) {
+        STRV_FOREACH(line, lines)
+                secret_free(*line);
+        free(lines);
+}
+DEFINE_CLEANUP(char **, lines_free)
+#define _cleanup_lines_ _cleanup_(lines_freep)
+
+/* Each line keeps its newline, if it has one. A missing file has no lines. */
+static int lines_read(const char *name, char ***ret, char error[REASON_SIZE]) {
+        _cleanup_free_ char *path = root_path("%s", name);
+        _cleanup_secret_ char *text = NULL;
+        size_t n = 0;
+
+        int r = file_read(path, FILE_MAX, &text, NULL);
+        if (r < 0 && r != -ENOENT)
+                return file_error(error, r, "read", name);
+
+        for (const char *line = text, *end; !isempty(line); line = end) {
+                end = strchrnul(line, '\n');
+                end += *end == '\n';
+                *APPEND(*ret, n) = xmemdup(line, (size_t) (end - line));
+        }
+        *APPEND(*ret, n) = NULL;
+        return 0;
+}
+
+/* Leaves a file alone that has this content already. */
+static int lines_write(const char *name, char *const *lines, char error[REASON_SIZE]) {
+        _cleanup_free_ char *path = root_path("%s", name);
+        _cleanup_secret_ char *text = strv_join(lines, ""), *old = NULL;
+
+        if (file_read(path, FILE_MAX, &old, NULL) >= 0 && streq(old, text))
+                return 0;
+
+        int r = file_write_atomic(path, text, 0660);
+        return r < 0 ? file_error(error, r, "write", name) : 0;
+}
+
+/* 1 or 0. A failure to look is neither. */
+static int presence(const char *name, char error[REASON_SIZE]) {
+        _cleanup_free_ char *path = root_path("%s", name);
+
+        if (access(path, F_OK) == 0)
+                return 1;
+        return errno == ENOENT ? 0 : file_error(error, -errno, "look for", name);
+}
+
+static int document_read(const char *name, cJSON **ret, char error[REASON_SIZE]) {
+        _cleanup_free_ char *path = root_path("%s", name);
+
+        int r = yaml_read(path, ret);
+        return r < 0 ? file_error(error, r, "read", name) : 0;
+}
+
+static bool address_is_listed(const cJSON *list, const char *key, const char *endpoint) {
+        const cJSON *item;
+
+        cJSON_ArrayForEach(item, list)
+                if (streq(json_string(item, key), endpoint))
+                        return true;
+        return false;
+}
+
+/* A LocalState, or an error. */
+static int backend_state(char error[REASON_SIZE]) {
+        _cleanup_json_ cJSON *info = NULL, *members = NULL;
+
+        int r = presence(MICROK8S_BACKEND "/init.yaml", error);
+        if (r == 0)
+                r = presence(MICROK8S_BACKEND "/join", error);
+        if (r != 0)
+                return r < 0 ? r : LOCAL_JOINING;
+
+        r = document_read(MICROK8S_BACKEND "/cluster.yaml", &members, error);
+        if (r >= 0)
+                r = document_read(MICROK8S_BACKEND "/info.yaml", &info, error);
+        if (r < 0)
+                return r == -ENOENT ? LOCAL_JOINING : r;
+
+        const char *own = json_string(info, "Address");
+        if (isempty(own))
+                return file_error(error, -EBADMSG, "read", MICROK8S_BACKEND "/info.yaml");
+        if (!cJSON_IsArray(members))
+                return file_error(error, -EBADMSG, "read", MICROK8S_BACKEND "/cluster.yaml");
+        if (startswith(own, MEMBER_UNBOUND_ADDRESS ":"))
+                return LOCAL_FRESH;
+        return address_is_listed(members, "Address", own) ? LOCAL_CLUSTERED : LOCAL_JOINING;
+}
+
+int microk8s_installation_read(Installation *ret, char error[REASON_SIZE]) {
+        _cleanup_json_ cJSON *snap = NULL;
+        Installation found = { 0 };
+
+        int r = document_read(MICROK8S_SNAP "/meta/snap.yaml", &snap, error);
+        if (r == -ENOENT)
+                text_set(error, REASON_SIZE,
+                         "MicroK8s is not installed; run `snap install microk8s --classic` in the image or in "
+                         "user-data");
+        if (r < 0)
+                return r;
+        if (!JSON_TEXT(found.version, snap, "version") || isempty(found.version))
+                return file_error(error, -EBADMSG, "read", MICROK8S_SNAP "/meta/snap.yaml");
+
+        r = presence(MICROK8S_LOCKS "/stopped.lock", error);
+        if (r < 0)
+                return r;
+        found.stopped = r > 0;
+
+        /* First, since a worker's backend is a leftover that still claims a voter. */
+        r = presence(MICROK8S_LOCKS "/clustered.lock", error);
+        if (r >= 0)
+                r = r > 0 ? LOCAL_WORKER : backend_state(error);
+        if (r < 0)
+                return r;
+        found.state = (LocalState) r;
+
+        *ret = found;
+        return 0;
+}
+
+static bool name_is_address(const char *name) {
+        return address_is_ipv4(name) || inet_pton(AF_INET6, name, &(struct in6_addr){ 0 }) == 1;
+}
+
+/* Our keys are words, so that they never collide with the numbers that MicroK8s and operators use. */
+int microk8s_template_write(char *const *names, char error[REASON_SIZE]) {
+        _cleanup_lines_ char **old = NULL, **lines = NULL;
+        bool placed = false;
+
+        int r = lines_read(TEMPLATE_FILE, &old, error);
+        if (r < 0)
+                return r;
+
+        STRV_FOREACH(line, old) {
+                if (!startswith(*line, "DNS.muster") && !startswith(*line, "IP.muster"))
+                        strv_push(&lines, *line);
+                if (placed || (*line)[0] != '[' || !strstr(*line, "alt_names") || !strchr(*line, '\n'))
+                        continue;
+                STRV_FOREACH(name, names)
+                        strv_consume(&lines, xasprintf("%s.muster%td = %s\n", name_is_address(*name) ? "IP" : "DNS",
+                                                       name - names, *name));
+                placed = true;
+        }
+        if (!placed) {
+                text_set(error, REASON_SIZE,
+                         "Cannot add api_names: " TEMPLATE_FILE " is missing or has no [ alt_names ] section");
+                return -EBADMSG;
+        }
+        return lines_write(TEMPLATE_FILE, lines, error);
+}
+
+DEFINE_CLEANUP(X509 *, X509_free)
+DEFINE_CLEANUP(BIO *, BIO_free)
+
+int microk8s_certificate_check(char *const *names, char error[REASON_SIZE]) {
+        const unsigned literally = X509_CHECK_FLAG_NO_WILDCARDS | X509_CHECK_FLAG_NEVER_CHECK_SUBJECT;
+        _cleanup_free_ char *path = root_path(CERTIFICATE_FILE), *pem = NULL;
+
+        int r = file_read(path, FILE_MAX, &pem, NULL);
+        if (r < 0)
+                return file_error(error, r, "read", CERTIFICATE_FILE);
+
+        _cleanup_(BIO_freep) BIO *bio = BIO_new_mem_buf(pem, -1);
+        _cleanup_(X509_freep) X509 *certificate = bio ? PEM_read_bio_X509(bio, NULL, NULL, (char[]){ "" }) : NULL;
+        if (!certificate)
+                return file_error(error, -EBADMSG, "read", CERTIFICATE_FILE);
+
+        STRV_FOREACH(name, names) {
+                r = name_is_address(*name) ? X509_check_ip_asc(certificate, *name, 0)
+                                           : X509_check_host(certificate, *name, 0, literally, NULL);
+                if (r != 1) {
+                        text_format(error, REASON_SIZE, CERTIFICATE_FILE " lacks the name %s", *name);
+                        return -ENODATA;
+                }
+        }
+        return 0;
+}
+
+/* Never 0 or 1, which are what dqlite and MicroK8s use when nobody has chosen. */
+static unsigned long failure_domain(const char *zone_id) {
+        _cleanup_free_ char *digest = sha256_hex(zone_id, strlen(zone_id));
+
+        digest[7] = '\0';
+        return strtoul(digest, NULL, 16) + 2;
+}
+
+/* dqlite reads the backend's file when it starts, and each start of kubelite overwrites that from ha-conf. */
+int microk8s_failure_domain_write(const char *zone_id, char error[REASON_SIZE]) {
+        _cleanup_free_ char *number = xasprintf("%lu\n", failure_domain(zone_id));
+        _cleanup_lines_ char **old = NULL, **lines = NULL;
+
+        int r = lines_read(HA_FILE, &old, error);
+        if (r < 0)
+                return r;
+
+        strv_consume(&lines, xasprintf("failure-domain=%s", number));
+        STRV_FOREACH(line, old)
+                if (!startswith(*line, "failure-domain"))
+                        strv_push(&lines, *line);
+        r = lines_write(HA_FILE, lines, error);
+        return r < 0 ? r : lines_write(MICROK8S_BACKEND "/failure-domain", (char *[]){ number, NULL }, error);
+}
+
+static bool token_has_expired(const char *line, usec_t now) {
+        const char *bar = strchr(line, '|');
+        char *end = NULL;
+
+        return bar && strtoll(bar + 1, &end, 10) < now / USEC_PER_SEC && end > bar + 1 &&
+               (*end == '\n' || *end == '\0');
+}
+
+static int tokens_append(const char *text, char error[REASON_SIZE]) {
+        _cleanup_free_ char *path = root_path(TOKENS_FILE);
+        _cleanup_close_ int fd = open(path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC | O_NONBLOCK | O_NOFOLLOW, 0600);
+
+        int r = fd < 0 ? -errno : fd_write_all(fd, text, strlen(text));
+        return r < 0 ? file_error(error, r, "write", TOKENS_FILE) : 0;
+}
+
+int microk8s_token_add(const char *token, usec_t now, usec_t lifetime, char error[REASON_SIZE]) {
+        _cleanup_lines_ char **old = NULL, **kept = NULL;
+        bool line_open = false;
+        size_t n_expired = 0;
+
+        int r = lines_read(TOKENS_FILE, &old, error);
+        if (r < 0)
+                return r;
+
+        STRV_FOREACH(line, old) {
+                line_open = !strchr(*line, '\n');
+                if (token_has_expired(*line, now))
+                        n_expired++;
+                else
+                        strv_push(&kept, *line);
+        }
+        if (n_expired >= EXPIRED_TOKENS_MAX)
+                r = lines_write(TOKENS_FILE, kept, error);
+
+        _cleanup_secret_ char *text =
+                xasprintf("%s%s|%" PRIi64 "\n", line_open ? "\n" : "", token, (now + lifetime) / USEC_PER_SEC);
+        return r < 0 ? r : tokens_append(text, error);
+}
+
+/* With the refresh turned off, the list is the operator's: a load balancer, say. Returns 1 if so. */
+static int proxy_is_pinned(char error[REASON_SIZE]) {
+        _cleanup_lines_ char **lines = NULL;
+        bool pinned = false;
+
+        int r = lines_read(PROXY_ARGUMENTS_FILE, &lines, error);
+        if (r < 0)
+                return r;
+
+        STRV_FOREACH(line, lines) {
+                (*line)[strcspn(*line, "#")] = '\0';
+                const char *value = startswith(strstr(*line, "--refresh-interval"), "--refresh-interval");
+                if (!value)
+                        continue;
+                value += strspn(value, "= \t\"'");
+                pinned = value[0] == '0' && strspn(value, "0.hms") >= strcspn(value, " \t\r\n\"'");
+        }
+        return pinned;
+}
+
+static bool proxy_knows(const Address *servers, size_t n) {
+        _cleanup_free_ char *path = root_path(PROVIDER_FILE);
+        _cleanup_json_ cJSON *provider = NULL;
+
+        if (yaml_read(path, &provider) < 0)
+                return false;
+
+        const cJSON *known = json_at(provider, "tcp", "services", "kube-apiserver", "loadBalancer", "servers");
+        FOREACH(server, servers, n) {
+                _cleanup_free_ char *endpoint = xasprintf("%s:%d", server->text, PORT_API);
+
+                if (!cJSON_IsArray(known) || !address_is_listed(known, "address", endpoint))
+                        return false;
+        }
+        return true;
+}
+
+/* A rename is safe: the proxy takes any event on the old file as a change, then reloads and watches the new one. */
+int microk8s_proxy_write(const Address *servers, size_t n, char error[REASON_SIZE]) {
+        _cleanup_strv_ char **lines = NULL;
+
+        strv_push(&lines, "tcp:\n"
+                          "  routers:\n"
+                          "    Router-1:\n"
+                          "      rule: HostSNI(`*`)\n"
+                          "      service: kube-apiserver\n"
+                          "      tls:\n"
+                          "        passthrough: true\n"
+                          "  services:\n"
+                          "    kube-apiserver:\n"
+                          "      loadBalancer:\n"
+                          "        servers:\n");
+        FOREACH(server, servers, n) {
+                if (!address_is_ipv4(server->text)) {
+                        text_format(error, REASON_SIZE, "Cannot repair the API proxy: \"%s\" is not an IPv4 address",
+                                    server->text);
+                        return -EINVAL;
+                }
+                strv_consume(&lines, xasprintf("        - address: %s:%d\n", server->text, PORT_API));
+        }
+
+        int r = proxy_is_pinned(error);
+        if (r != 0 || n == 0 || proxy_knows(servers, n))
+                return MIN(r, 0);
+
+        r = lines_write(PROVIDER_FILE, lines, error);
+        return r < 0 ? r : 1;
+}

@@ -1,0 +1,263 @@
+/* MicroK8s. Its commands exit 0 after many failures, so each is judged by what it leaves behind. */
+
+#include "cluster/microk8s.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <string.h>
+
+#include "base/encoding.h"
+#include "base/file.h"
+#include "base/job.h"
+#include "base/label.h"
+#include "base/strv.h"
+#include "kube/config.h"
+
+#define COMMAND_TIMEOUT (5 * USEC_PER_MINUTE)
+#define CERTIFICATE_JOB "microk8s-refresh-certs"
+#define STOP_JOB "microk8s-stop"
+
+/* A command under way. */
+typedef struct Errand {
+        Cluster *cluster;
+        Done done;
+        char *addon;
+        char said[REASON_SIZE]; /* by the command before this one */
+} Errand;
+
+static Errand *errand_new(Cluster *cluster, Done done) {
+        return xmemdup(&(Errand){ .cluster = cluster, .done = done }, sizeof(Errand));
+}
+
+static void errand_free(Errand *errand) {
+        free(errand->addon);
+        free(errand);
+}
+DEFINE_CLEANUP(Errand *, errand_free)
+
+/* Even a query is a job: a snap's programs cannot start inside the daemon's sandbox. */
+static void errand_run(Errand *errand, const char *job, const char *const *argv, OutcomeCallback callback) {
+        job_run(errand->cluster->runner, job, &(Command){ .argv = argv, .timeout = COMMAND_TIMEOUT }, callback, errand);
+}
+
+static int outcome_error(const Outcome *outcome) {
+        return outcome->error < 0 ? outcome->error : -EIO;
+}
+
+/* A join replaces the file. A worker's client.config still belongs to the cluster that it was before. */
+static void credentials_read(void *userdata, Done done) {
+        const Cluster *cluster = userdata;
+        _cleanup_free_ char *path = root_path(MICROK8S_DATA "/credentials/%s.config",
+                                              cluster->config->settings.role == ROLE_WORKER ? "kubelet" : "client");
+
+        kube_config_read(path, done);
+}
+
+static void microk8s_init(Cluster *cluster) {
+        cluster->kube = kube_new(cluster->http, credentials_read, cluster);
+        cluster->prober = prober_new(cluster->event);
+}
+
+static int microk8s_node_name(Cluster *cluster, char ret[NAME_SIZE], char error[REASON_SIZE]) {
+        _cleanup_free_ char *path = root_path("/proc/sys/kernel/hostname");
+        char name[NAME_SIZE] = "";
+
+        int r = file_read_line(path, name, sizeof name);
+        if (r < 0) {
+                text_format(error, REASON_SIZE, "Cannot read %s: %s", path, strerror(-r));
+                return r;
+        }
+
+        for (char *c = name; *c; c++)
+                *c = (char) tolower((unsigned char) *c);
+        if (!node_name_is_valid(name)) {
+                text_format(error, REASON_SIZE,
+                            "The hostname \"%s\" cannot name a Node; use only letters, digits, dashes and dots", name);
+                return -EINVAL;
+        }
+        text_set(ret, NAME_SIZE, name);
+        return 0;
+}
+
+static const char *microk8s_node_labels(Role role) {
+        if (role == ROLE_WORKER)
+                return "microk8s.io/cluster=true,node.kubernetes.io/microk8s-worker=microk8s-worker";
+        return "microk8s.io/cluster=true,node.kubernetes.io/microk8s-controlplane=microk8s-controlplane";
+}
+
+static void microk8s_inspect(Cluster *cluster, Done done) {
+        /* Asked first, so that a join that ends meanwhile is not missed both as a job and in the files. */
+        bool join_running = job_is_running(MICROK8S_JOIN_JOB);
+        Installation installation;
+        char error[REASON_SIZE];
+
+        int r = microk8s_installation_read(&installation, error);
+        if (r < 0) {
+                done_fail(done, r, "%s", error);
+                return;
+        }
+        installation.join_running = join_running;
+        done_with(done, &(Result){ .installation = &installation });
+}
+
+static void on_certificate_refreshed(void *userdata, const Outcome *outcome) {
+        _cleanup_(errand_freep) Errand *errand = userdata;
+        char error[REASON_SIZE] = "it may not be in use";
+
+        if (outcome->error < 0 || microk8s_certificate_check(errand->cluster->config->api_names, error) < 0 ||
+            outcome->status != 0)
+                done_fail(errand->done, outcome_error(outcome),
+                          "Cannot put api_names in the certificate: %s; `microk8s refresh-certs` %s", error,
+                          FORMAT_OUTCOME(outcome));
+        else
+                done_ok(errand->done);
+}
+
+static void microk8s_prepare(Cluster *cluster, Done done) {
+        _cleanup_free_ char *program = root_path(MICROK8S_PROGRAM);
+        char *const *names = cluster->config->api_names;
+        char error[REASON_SIZE];
+
+        int r = microk8s_failure_domain_write(cluster->identity->zone_id, error);
+        if (r >= 0 && names)
+                r = microk8s_template_write(names, error);
+
+        /* A refresh that is still running has the API server's restart ahead of it. */
+        if (r < 0)
+                done_fail(done, r, "%s", error);
+        else if (names && (job_is_running(CERTIFICATE_JOB) || microk8s_certificate_check(names, error) < 0))
+                errand_run(errand_new(cluster, done), CERTIFICATE_JOB,
+                           STRV_MAKE(program, "refresh-certs", "--cert", "server.crt"), on_certificate_refreshed);
+        else
+                done_ok(done);
+}
+
+static void on_dqlite_restarted(void *userdata, const Outcome *outcome) {
+        _cleanup_(errand_freep) Errand *errand = userdata;
+
+        if (outcome_succeeded(outcome))
+                done_ok(errand->done);
+        else
+                done_fail(errand->done, outcome_error(outcome),
+                          "Cannot restart dqlite in its failure domain: `snap restart` %s", FORMAT_OUTCOME(outcome));
+}
+
+static void microk8s_set_failure_domain(Cluster *cluster, Done done) {
+        _cleanup_free_ char *snap = root_path("/usr/bin/snap");
+        char error[REASON_SIZE];
+
+        int r = microk8s_failure_domain_write(cluster->identity->zone_id, error);
+        if (r < 0)
+                done_fail(done, r, "%s", error);
+        else
+                errand_run(errand_new(cluster, done), "microk8s-restart-dqlite",
+                           STRV_MAKE(snap, "restart", "microk8s.daemon-k8s-dqlite"), on_dqlite_restarted);
+}
+
+/* One job for each add-on, or the outcome of an earlier daemon's job could be taken for another add-on's. */
+static char *addon_job(const char *verb, const char *name) {
+        _cleanup_free_ char *digest = sha256_hex(name, strlen(name));
+
+        return xasprintf("microk8s-%s-%.8s", verb, digest);
+}
+
+static bool has_line(const char *text, const char *line) {
+        for (const char *found = strstr(text, line); found; found = strstr(found + 1, line))
+                if ((found == text || found[-1] == '\n') && strcspn(found, "\r\n") == strlen(line))
+                        return true;
+        return false;
+}
+
+static void on_addon_status(void *userdata, const Outcome *outcome) {
+        _cleanup_(errand_freep) Errand *errand = userdata;
+
+        if (outcome_succeeded(outcome) && has_line(outcome->output, "enabled"))
+                done_ok(errand->done);
+        else
+                done_fail(errand->done, outcome_error(outcome),
+                          "Add-on %s is not enabled; check its name in microk8s.addons: `microk8s enable` %s; "
+                          "`microk8s status` %s",
+                          errand->addon, errand->said, FORMAT_OUTCOME(outcome));
+}
+
+static void on_addon_enabled(void *userdata, const Outcome *outcome) {
+        _cleanup_(errand_freep) Errand *errand = userdata;
+        _cleanup_free_ char *program = root_path(MICROK8S_PROGRAM), *job = addon_job("status", errand->addon);
+        const char *const *argv = STRV_MAKE(program, "status", "-a", errand->addon);
+
+        outcome_format(errand->said, sizeof errand->said, outcome);
+        if (outcome_succeeded(outcome))
+                errand_run(TAKE_PTR(errand), job, argv, on_addon_status);
+        else
+                done_fail(errand->done, outcome_error(outcome), "Cannot enable add-on %s: `microk8s enable` %s",
+                          errand->addon, errand->said);
+}
+
+static void microk8s_enable_addon(Cluster *cluster, const char *addon, Done done) {
+        if (!isalnum((unsigned char) addon[0])) {
+                done_fail(done, -EINVAL, "Cannot enable an add-on whose name does not begin with a letter or digit");
+                return;
+        }
+
+        /* Only the name goes into messages: the arguments may hold a password. */
+        Errand *errand = errand_new(cluster, done);
+        errand->addon = xmemdup(addon, strcspn(addon, ":"));
+
+        _cleanup_free_ char *program = root_path(MICROK8S_PROGRAM), *job = addon_job("enable", errand->addon);
+        errand_run(errand, job, STRV_MAKE(program, "enable", addon), on_addon_enabled);
+}
+
+/* The lock is the last thing that `microk8s stop` makes. */
+static bool is_stopped(void) {
+        _cleanup_free_ char *lock = root_path(MICROK8S_LOCKS "/stopped.lock");
+
+        return file_exists(lock);
+}
+
+static void on_stopped(void *userdata, const Outcome *outcome) {
+        _cleanup_(errand_freep) Errand *errand = userdata;
+
+        if (outcome->error != -ECANCELED && is_stopped())
+                done_ok(errand->done);
+        else
+                done_fail(errand->done, outcome_error(outcome), "MicroK8s has not stopped: `microk8s stop` %s",
+                          FORMAT_OUTCOME(outcome));
+}
+
+static void microk8s_stop(Cluster *cluster, Done done) {
+        _cleanup_free_ char *program = root_path(MICROK8S_PROGRAM);
+
+        if (is_stopped())
+                done_ok(done);
+        else
+                errand_run(errand_new(cluster, done), STOP_JOB, STRV_MAKE(program, "stop"), on_stopped);
+}
+
+static void microk8s_repair_proxy(Cluster *cluster, const Address *servers, size_t n, Done done) {
+        char error[REASON_SIZE];
+
+        int r = microk8s_proxy_write(servers, n, error);
+        if (r < 0)
+                done_fail(done, r, "%s", error);
+        else
+                done_with(done, &(Result){ .flag = r > 0 });
+}
+
+const ClusterOps cluster_microk8s = {
+        .init = microk8s_init,
+        .node_name = microk8s_node_name,
+        .node_labels = microk8s_node_labels,
+        .inspect = microk8s_inspect,
+        .prepare = microk8s_prepare,
+        .set_failure_domain = microk8s_set_failure_domain,
+        .enable_addon = microk8s_enable_addon,
+        .probe = microk8s_probe,
+        .invite = microk8s_invite,
+        .join = microk8s_join,
+        .cancel_join = microk8s_cancel_join,
+        .clean_join = microk8s_clean_join,
+        .stop = microk8s_stop,
+        .members = dqlite_members,
+        .remove_member = dqlite_remove,
+        .repair_proxy = microk8s_repair_proxy,
+};

@@ -1,0 +1,55 @@
+#pragma once
+
+/* What the MicroK8s files share. The operations are described in cluster.h. */
+
+#include "cluster/cluster.h"
+
+#define MICROK8S_SNAP "/snap/microk8s/current"
+#define MICROK8S_DATA "/var/snap/microk8s/current"
+#define MICROK8S_LOCKS MICROK8S_DATA "/var/lock"
+#define MICROK8S_BACKEND MICROK8S_DATA "/var/kubernetes/backend"
+#define MICROK8S_PROGRAM "/snap/bin/microk8s"
+#define MICROK8S_JOIN_JOB "microk8s-join"
+
+enum {
+        PORT_API = 16443,
+        PORT_DQLITE = 19001,
+        PORT_AGENT = 25000,
+};
+
+/* MicroK8s joins over nothing else. */
+bool address_is_ipv4(const char *address);
+
+/* microk8s-files.c. Paths are given without the root. On failure, `error` names the file and the cause. */
+
+int microk8s_installation_read(Installation *ret, char error[REASON_SIZE]);
+
+/* The first puts these DNS names and addresses in the template for the next certificate. The second fails unless
+ * the present certificate has them all. */
+int microk8s_template_write(char *const *names, char error[REASON_SIZE]);
+int microk8s_certificate_check(char *const *names, char error[REASON_SIZE]);
+
+int microk8s_failure_domain_write(const char *zone_id, char error[REASON_SIZE]);
+int microk8s_token_add(const char *token, usec_t now, usec_t lifetime, char error[REASON_SIZE]);
+
+/* Returns 1 if the list was changed. */
+int microk8s_proxy_write(const Address *servers, size_t n, char error[REASON_SIZE]);
+
+/* microk8s-join.c */
+
+void microk8s_probe(Cluster *cluster, const char *issuer, bool with_dqlite, bool first_join, Done done);
+void microk8s_invite(Cluster *cluster, Done done);
+void microk8s_join(Cluster *cluster, const Invitation *invitation, Done done);
+void microk8s_cancel_join(Cluster *cluster, Done done);
+void microk8s_clean_join(Cluster *cluster, Done done);
+
+/* Why a join failed, in MicroK8s's words but without anything that could be a token. */
+void microk8s_join_explain(const Outcome *outcome, char ret[REASON_SIZE]);
+
+/* dqlite.c */
+
+void dqlite_members(Cluster *cluster, const Address *servers, size_t n, bool probe, Done done);
+void dqlite_remove(Cluster *cluster, const Address *servers, size_t n, const char *address, Done done);
+
+/* The shell's answer to `.cluster`. */
+int dqlite_members_decode(const char *text, Members *ret);

@@ -1,0 +1,169 @@
+#include "kube/client.h"
+
+#include <arpa/inet.h>
+#include <errno.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/encoding.h"
+
+#define REQUEST_TIMEOUT (10 * USEC_PER_SEC)
+#define PAUSE_MAX (200 * USEC_PER_MSEC)
+
+enum {
+        REPLY_MAX = 4 * 1024 * 1024, /* above the largest object that the server accepts */
+        RETRY_AFTER_SECONDS_MAX = 60,
+};
+
+struct Kube {
+        Http *http;
+        KubeCredentialsSource source;
+        void *userdata;
+};
+
+typedef struct Call {
+        Kube *kube;
+        char method[8];
+        char *path, *body, *what;
+        KubeCallback callback;
+        void *userdata;
+} Call;
+
+Kube *kube_new(Http *http, KubeCredentialsSource source, void *userdata) {
+        Kube *kube = new0(Kube);
+
+        *kube = (Kube){ .http = http, .source = source, .userdata = userdata };
+        return kube;
+}
+
+void kube_free(Kube *kube) {
+        free(kube);
+}
+
+void kube_pause(Kube *kube, void (*callback)(void *userdata, int error), void *userdata) {
+        http_pause(kube->http, (usec_t) (random_u64() % PAUSE_MAX), callback, userdata);
+}
+
+static int status_error(unsigned code, const cJSON *status) {
+        const char *reason = json_string(status, "reason");
+
+        if (code == 401 || code == 403)
+                return -EACCES;
+        /* A path that the server does not serve is NotFound too, but names no object. */
+        if (code == 404 && streq(reason, "NotFound") && !isempty(json_string(status, "details", "name")))
+                return -ENOENT;
+        if (code == 409 && (streq(reason, "Conflict") || streq(reason, "AlreadyExists")))
+                return -EBUSY;
+        if (code == 410 && status)
+                return -ESTALE;
+        return code == 429 ? -EAGAIN : -EIO;
+}
+
+static usec_t retry_after(const HttpReply *http, const cJSON *status) {
+        const char *header = http->headers ? http_reply_header(http, "Retry-After") : NULL;
+        int64_t seconds =
+                json_integer(json_at(status, "details", "retryAfterSeconds"), header ? strtol(header, NULL, 10) : 0);
+
+        return CLAMP(seconds, 0, RETRY_AFTER_SECONDS_MAX) * USEC_PER_SEC;
+}
+
+void kube_reply_decode(const HttpReply *http, const char *what, KubeCallback callback, void *userdata) {
+        _cleanup_json_ cJSON *json = http->error < 0 ? NULL : json_parse(http->body, http->size);
+        const char *kind = json_string(json, "kind");
+        char cause[REASON_SIZE] = "", message[REASON_SIZE] = "";
+        KubeReply reply = { .cause = cause, .message = message, .status = http->error < 0 ? 0 : http->status };
+
+        if (http->error < 0) {
+                /* A missing credentials file must not pass for a missing object. */
+                reply.error =
+                        http->error == -ENOENT || http->error == -EBUSY || http->error == -ESTALE ? -EIO : http->error;
+                TEXT_SET(cause, http->message);
+        } else if (http->status / 100 != 2) {
+                reply.json = streq(kind, "Status") ? json : NULL;
+                reply.error = status_error(http->status, reply.json);
+                reply.retry_after = retry_after(http, reply.json);
+                TEXT_FORMAT(cause, "the API server answered %u", http->status);
+                if (json_string(reply.json, "message"))
+                        TEXT_APPEND(cause, ": %s", json_string(reply.json, "message"));
+                if (http->status == 401)
+                        TEXT_APPEND(cause, "; check this node's credentials and clock");
+        } else if (!kind || streq(json_string(json, "status"), "Failure")) {
+                reply.error = -EBADMSG;
+                TEXT_SET(cause, "the reply is not a Kubernetes object");
+        } else
+                reply.json = json;
+
+        if (reply.error < 0)
+                TEXT_FORMAT(message, "Cannot %s: %s", what, cause);
+        callback(userdata, &reply);
+}
+
+static void on_reply(void *userdata, const HttpReply *http) {
+        Call *call = userdata;
+
+        kube_reply_decode(http, call->what, call->callback, call->userdata);
+        free(call->path);
+        free(call->body);
+        free(call->what);
+        free(call);
+}
+
+bool kube_server_is_loopback(const char *server) {
+        const char *authority = startswith(server, "https://");
+        char host[NAME_SIZE];
+        struct in_addr ip;
+
+        TEXT_SET(host, authority);
+        host[strcspn(host, ":/")] = '\0';
+        return startswith(authority, "[::1]") || streq(host, "localhost") ||
+               (inet_pton(AF_INET, host, &ip) == 1 && ntohl(ip.s_addr) >> 24 == IN_LOOPBACKNET);
+}
+
+static void on_credentials(void *userdata, const Result *result) {
+        Call *call = userdata;
+
+        if (result->error < 0) {
+                on_reply(call, &(HttpReply){ .error = result->error, .message = result->message });
+                return;
+        }
+
+        const KubeCredentials *credentials = result->data;
+        _cleanup_free_ char *url = xasprintf("%s%s", credentials->server, call->path);
+        _cleanup_secret_ char *bearer =
+                credentials->token ? xasprintf("Authorization: Bearer %s", credentials->token) : NULL;
+        const char *headers[] = {
+                "Accept: application/json",
+                streq(call->method, "PATCH") ? "Content-Type: application/merge-patch+json"
+                                             : "Content-Type: application/json",
+                bearer,
+                NULL,
+        };
+        HttpRequest request = {
+                .method = call->method,
+                .url = url,
+                .headers = headers,
+                .body = call->body,
+                .timeout = REQUEST_TIMEOUT,
+                .reply_max = REPLY_MAX,
+                .no_proxy = kube_server_is_loopback(credentials->server),
+                .ca_pem = credentials->ca_pem,
+                .client_cert_pem = credentials->client_cert_pem,
+                .client_key_pem = credentials->client_key_pem,
+        };
+        http_send(call->kube->http, &request, on_reply, call);
+}
+
+void kube_send(Kube *kube, const KubeRequest *request, KubeCallback callback, void *userdata) {
+        Call *call = new0(Call);
+
+        *call = (Call){
+                .kube = kube,
+                .path = xstrdup(request->path),
+                .body = request->body ? json_format(request->body) : NULL,
+                .what = xstrdup(request->what),
+                .callback = callback,
+                .userdata = userdata,
+        };
+        TEXT_SET(call->method, request->method);
+        kube->source(kube->userdata, (Done){ on_credentials, call });
+}

@@ -1,0 +1,17 @@
+#pragma once
+
+/* Paged lists. Only one page is ever held as JSON. */
+
+#include "kube/client.h"
+
+typedef struct KubeListType {
+        const char *path; /* "/api/v1/pods" */
+        const char *kind; /* "PodList" */
+        const char *what; /* as in KubeRequest */
+        size_t item_size;
+        int (*decode)(const cJSON *json, void *ret);
+        void (*deliver)(Done done, const void *items, size_t n);
+} KubeListType;
+
+/* `parameter` is "labelSelector" or "fieldSelector". An empty selector lists everything. */
+void kube_list(Kube *kube, const KubeListType *type, const char *parameter, const char *selector, Done done);

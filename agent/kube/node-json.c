@@ -1,0 +1,179 @@
+/* What a Node's JSON says, and the patches that change it. */
+
+#include <errno.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/label.h"
+#include "base/strv.h"
+#include "kube/node.h"
+
+#define LABEL_NO_BALANCERS "node.kubernetes.io/exclude-from-external-load-balancers"
+#define LABEL_MICROK8S_CONTROL_PLANE "node.kubernetes.io/microk8s-controlplane"
+#define TAINT_UNINITIALIZED "node.cloudprovider.kubernetes.io/uninitialized"
+
+/* Lists what was our doing. */
+#define ANNOTATION_CORDON "muster/cordon"
+#define OUR_CORDON "unschedulable"
+#define OUR_LABEL "exclude-from-load-balancers"
+
+static const cJSON *item_find(const cJSON *array, const char *key, const char *value) {
+        const cJSON *item;
+
+        cJSON_ArrayForEach(item, array)
+                if (streq(json_string(item, key), value))
+                        return item;
+        return NULL;
+}
+
+static const char *label_get(const cJSON *node, const char *key) {
+        return json_string(node, "metadata", "labels", key);
+}
+
+static void readiness_decode(const cJSON *status, KubeNode *node) {
+        const cJSON *ready = item_find(json_at(status, "conditions"), "type", "Ready");
+        const char *why = json_string(ready, "message");
+
+        node->ready = streq(json_string(ready, "status"), "True");
+        if (isempty(why))
+                why = json_string(ready, "reason");
+        if (!node->ready)
+                TEXT_SET(node->not_ready, isempty(why) ? "kubelet has not reported yet" : why);
+}
+
+int kube_node_decode(const cJSON *json, KubeNode *ret) {
+        const cJSON *status = json_at(json, "status"), *volumes = json_at(status, "volumesAttached");
+        const char *provider = json_string(json, "spec", "providerID");
+        const char *created = json_string(json, "metadata", "creationTimestamp");
+        KubeNode node = { .exists = true };
+
+        JSON_TEXT(node.name, json, "metadata", "name");
+        JSON_TEXT(node.uid, json, "metadata", "uid");
+        if (isempty(node.name) || isempty(node.uid) || !created || timestamp_parse(created, &node.created) < 0 ||
+            (volumes && !cJSON_IsArray(volumes)))
+                return -EBADMSG;
+
+        const char *last = startswith(provider, "aws://") ? strrchr(provider, '/') : NULL;
+        if (startswith(last, "/i-") && strlen(last) <= sizeof node.instance)
+                TEXT_SET(node.instance, last + 1);
+
+        JSON_TEXT(node.address, item_find(json_at(status, "addresses"), "type", "InternalIP"), "address");
+        JSON_TEXT(node.version, status, "nodeInfo", "kubeletVersion");
+        JSON_TEXT(node.boot_id, status, "nodeInfo", "bootID");
+        node.control_plane = streq(label_get(json, LABEL_ROLE), role_to_string(ROLE_CONTROL_PLANE)) ||
+                             label_get(json, LABEL_MICROK8S_CONTROL_PLANE);
+        node.uninitialized = item_find(json_at(json, "spec", "taints"), "key", TAINT_UNINITIALIZED);
+        node.n_volumes = (size_t) cJSON_GetArraySize(volumes);
+        readiness_decode(status, &node);
+
+        *ret = node;
+        return 0;
+}
+
+/* A NULL value removes the key. */
+static void metadata_patch(cJSON *patch, const char *map, const char *key, const char *value) {
+        cJSON *object = json_object(json_object(patch, "metadata"), map);
+
+        cJSON_DeleteItemFromObjectCaseSensitive(object, key);
+        cJSON_AddItemToObject(object, key, value ? cJSON_CreateString(value) : cJSON_CreateNull());
+}
+
+static void label_ensure(cJSON *patch, const cJSON *node, const char *key, const char *value) {
+        if (!label_get(node, key) || !streq(label_get(node, key), value))
+                metadata_patch(patch, "labels", key, value);
+}
+
+/* A Node has one taint for each key and effect. Returns whether the list changed. */
+static bool taint_ensure(cJSON *taints, const Taint *taint) {
+        cJSON *item;
+
+        cJSON_ArrayForEach(item, taints)
+                if (streq(json_string(item, "key"), taint->key) && streq(json_string(item, "effect"), taint->effect))
+                        break;
+        if (item && streq(json_string(item, "value"), taint->value))
+                return false;
+        cJSON_Delete(cJSON_DetachItemViaPointer(taints, item));
+
+        item = cJSON_CreateObject();
+        cJSON_AddStringToObject(item, "key", taint->key);
+        cJSON_AddStringToObject(item, "value", taint->value);
+        cJSON_AddStringToObject(item, "effect", taint->effect);
+        cJSON_AddItemToArray(taints, item);
+        return true;
+}
+
+/* A merge patch replaces a list whole, so it has to repeat the taints of others. */
+static void taints_ensure(cJSON *patch, const cJSON *node, const Taint *taints, size_t n) {
+        const cJSON *old = json_at(node, "spec", "taints");
+        _cleanup_json_ cJSON *all = cJSON_IsArray(old) ? cJSON_Duplicate(old, true) : cJSON_CreateArray();
+        bool changed = false;
+
+        FOREACH(taint, taints, n)
+                changed |= taint_ensure(all, taint);
+        if (changed)
+                cJSON_AddItemToObject(json_object(patch, "spec"), "taints", TAKE_PTR(all));
+}
+
+cJSON *kube_node_patch_spec(const cJSON *node, const NodeSpec *spec) {
+        _cleanup_free_ Label *labels = NULL;
+        _cleanup_free_ Taint *taints = NULL;
+        size_t n_labels = 0, n_taints = 0;
+
+        if (labels_parse(spec->labels, &labels, &n_labels, NULL) < 0 ||
+            taints_parse(spec->taints, &taints, &n_taints, NULL) < 0)
+                return NULL;
+
+        cJSON *patch = cJSON_CreateObject();
+        FOREACH(label, labels, n_labels)
+                if (!streq(label->key, LABEL_INSTANCE) && !streq(label->key, LABEL_ROLE))
+                        label_ensure(patch, node, label->key, label->value);
+        label_ensure(patch, node, LABEL_INSTANCE, spec->instance);
+        label_ensure(patch, node, LABEL_ROLE, role_to_string(spec->role));
+        taints_ensure(patch, node, taints, n_taints);
+
+        if (isempty(json_string(node, "spec", "providerID"))) {
+                _cleanup_free_ char *provider = xasprintf("aws:///%s/%s", spec->zone, spec->instance);
+
+                cJSON_AddStringToObject(json_object(patch, "spec"), "providerID", provider);
+        }
+        return patch;
+}
+
+static const char *cordon_note(const cJSON *node) {
+        return json_string(node, "metadata", "annotations", ANNOTATION_CORDON);
+}
+
+cJSON *kube_node_patch_cordon(const cJSON *node) {
+        _cleanup_strv_ char **ours = strv_split(cordon_note(node));
+        cJSON *patch = cJSON_CreateObject();
+
+        if (!json_true(node, "spec", "unschedulable")) {
+                cJSON_AddTrueToObject(json_object(patch, "spec"), "unschedulable");
+                if (!strv_contains(ours, OUR_CORDON))
+                        strv_push(&ours, OUR_CORDON);
+        }
+        if (!label_get(node, LABEL_NO_BALANCERS)) {
+                metadata_patch(patch, "labels", LABEL_NO_BALANCERS, "true");
+                if (!strv_contains(ours, OUR_LABEL))
+                        strv_push(&ours, OUR_LABEL);
+        }
+        if (patch->child) {
+                _cleanup_free_ char *note = strv_join(ours, ",");
+
+                metadata_patch(patch, "annotations", ANNOTATION_CORDON, note);
+        }
+        return patch;
+}
+
+cJSON *kube_node_patch_uncordon(const cJSON *node) {
+        _cleanup_strv_ char **ours = strv_split(cordon_note(node));
+        cJSON *patch = cJSON_CreateObject();
+
+        if (strv_contains(ours, OUR_CORDON))
+                cJSON_AddNullToObject(json_object(patch, "spec"), "unschedulable");
+        if (strv_contains(ours, OUR_LABEL))
+                metadata_patch(patch, "labels", LABEL_NO_BALANCERS, NULL);
+        if (cordon_note(node))
+                metadata_patch(patch, "annotations", ANNOTATION_CORDON, NULL);
+        return patch;
+}

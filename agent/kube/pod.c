@@ -1,0 +1,254 @@
+#include "kube/pod.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/label.h"
+#include "kube/list.h"
+
+/* No eviction is started later than this, so that a slow server cannot hold a batch for minutes. */
+#define BATCH_TIMEOUT (20 * USEC_PER_SEC)
+
+enum {
+        EVICTIONS_AT_ONCE = 16,
+        PRIORITY_CLUSTER_CRITICAL = 2000000000,
+        GRACE_SECONDS_DEFAULT = 30,
+        GRACE_SECONDS_MAX = 365 * 24 * 3600,
+};
+
+static const cJSON *controller_find(const cJSON *metadata) {
+        const cJSON *owners = json_at(metadata, "ownerReferences"), *owner;
+
+        cJSON_ArrayForEach(owner, owners)
+                if (json_true(owner, "controller"))
+                        return owner;
+        return NULL;
+}
+
+static bool tolerates_cordon(const cJSON *spec) {
+        const cJSON *tolerations = json_at(spec, "tolerations"), *t;
+
+        cJSON_ArrayForEach(t, tolerations) {
+                const char *key = json_string(t, "key"), *effect = json_string(t, "effect");
+                bool any_value = streq(json_string(t, "operator"), "Exists");
+
+                if (!isempty(effect) && !streq(effect, "NoSchedule"))
+                        continue;
+                if (isempty(key) ? any_value
+                                 : streq(key, "node.kubernetes.io/unschedulable") &&
+                                           (any_value || isempty(json_string(t, "value"))))
+                        return true;
+        }
+        return false;
+}
+
+int kube_pod_decode(const cJSON *json, Pod *ret) {
+        const cJSON *metadata = json_at(json, "metadata"), *spec = json_at(json, "spec");
+        const cJSON *controller = controller_find(metadata);
+        const char *phase = json_string(json, "status", "phase");
+        Pod pod = {
+                .daemon_set = streq(json_string(controller, "kind"), "DaemonSet"),
+                .mirror = json_at(metadata, "annotations", "kubernetes.io/config.mirror"),
+                .unmanaged = !controller,
+                .critical = json_integer(json_at(spec, "priority"), 0) >= PRIORITY_CLUSTER_CRITICAL,
+                .finished = streq(phase, "Succeeded") || streq(phase, "Failed"),
+                .tolerates_cordon = tolerates_cordon(spec),
+                .terminating = json_string(metadata, "deletionTimestamp"),
+        };
+
+        JSON_TEXT(pod.namespace, metadata, "namespace");
+        JSON_TEXT(pod.name, metadata, "name");
+        JSON_TEXT(pod.uid, metadata, "uid");
+        if (isempty(pod.namespace) || isempty(pod.name) || isempty(pod.uid) || !cJSON_IsObject(spec))
+                return -EBADMSG;
+
+        const cJSON *own = json_at(spec, "terminationGracePeriodSeconds");
+        int64_t seconds = json_integer(own, cJSON_IsNumber(own) ? GRACE_SECONDS_MAX : GRACE_SECONDS_DEFAULT);
+        if (pod.terminating)
+                seconds = json_integer(json_at(metadata, "deletionGracePeriodSeconds"), seconds);
+        pod.grace = CLAMP(seconds, 0, GRACE_SECONDS_MAX) * USEC_PER_SEC;
+
+        *ret = pod;
+        return 0;
+}
+
+static int item_decode(const cJSON *json, void *ret) {
+        return kube_pod_decode(json, ret);
+}
+
+static void items_deliver(Done done, const void *items, size_t n) {
+        done_with(done, &(Result){ .pods = items, .n_pods = n });
+}
+
+void kube_pods_list(Kube *kube, const char *node_name, Done done) {
+        static const KubeListType pod_list = {
+                .path = "/api/v1/pods",
+                .kind = "PodList",
+                .what = "list the Node's pods",
+                .item_size = sizeof(Pod),
+                .decode = item_decode,
+                .deliver = items_deliver,
+        };
+
+        if (!node_name_is_valid(node_name)) {
+                done_fail(done, -EINVAL, "Cannot %s: \"%s\" is not a valid name", pod_list.what, node_name);
+                return;
+        }
+        _cleanup_free_ char *selector = xasprintf("spec.nodeName=%s", node_name);
+        kube_list(kube, &pod_list, "fieldSelector", selector, done);
+}
+
+static const cJSON *cause_find(const cJSON *status, const char *reason) {
+        const cJSON *causes = json_at(status, "details", "causes"), *cause;
+
+        cJSON_ArrayForEach(cause, causes)
+                if (streq(json_string(cause, "reason"), reason))
+                        return cause;
+        return NULL;
+}
+
+static bool status_says(const KubeReply *reply, unsigned code, const char *words) {
+        const char *message = json_string(reply->json, "message");
+
+        return reply->status == code && message && strstr(message, words);
+}
+
+static EvictionOutcome outcome_of(const KubeReply *reply) {
+        if (reply->error == 0)
+                return EVICTION_ACCEPTED;
+        if (reply->error == -ENOENT)
+                return EVICTION_GONE;
+        /* A conflict is about the pod's UID, unless evictions raced to update one budget. */
+        if (reply->error == -EBUSY && !streq(json_string(reply->json, "details", "kind"), "poddisruptionbudgets"))
+                return EVICTION_GONE;
+        /* The name now belongs to a pod on another node. */
+        if (status_says(reply, 403, "spec.nodeName set to itself"))
+                return EVICTION_GONE;
+        if (cause_find(reply->json, "DisruptionBudget") || status_says(reply, 500, "more than one PodDisruptionBudget"))
+                return EVICTION_BLOCKED;
+        return cause_find(reply->json, "NamespaceTerminating") ? EVICTION_NAMESPACE_TERMINATING : EVICTION_FAILED;
+}
+
+void kube_eviction_decode(const KubeReply *reply, Eviction *eviction) {
+        const char *budget = json_string(cause_find(reply->json, "DisruptionBudget"), "message");
+
+        eviction->outcome = outcome_of(reply);
+        eviction->retry_after = reply->retry_after;
+        TEXT_SET(eviction->reason, budget ? budget : reply->cause);
+}
+
+typedef struct Batch {
+        Kube *kube;
+        Eviction *evictions;
+        size_t n, n_started, n_running;
+        bool dry_run, advancing, cancelled;
+        usec_t deadline;
+        char outage[NAME_SIZE]; /* why the rest are not tried */
+        Done done;
+} Batch;
+
+typedef struct Attempt {
+        Batch *batch;
+        Eviction *eviction;
+} Attempt;
+
+static void batch_advance(Batch *batch);
+
+static void on_evicted(void *userdata, const KubeReply *reply) {
+        _cleanup_free_ Attempt *attempt = userdata;
+        Batch *batch = attempt->batch;
+
+        kube_eviction_decode(reply, attempt->eviction);
+        if (reply->status == 0 || reply->status == 502 || reply->status == 503 || reply->status == 504)
+                TEXT_FORMAT(batch->outage, "not tried: %s", reply->cause);
+        batch->cancelled |= reply->error == -ECANCELED;
+        batch->n_running--;
+        batch_advance(batch);
+}
+
+static void delete_options_fill(cJSON *options, const Eviction *eviction, bool dry_run) {
+        /* At 0 the object goes without kubelet's word that the pod has stopped. Only the pod itself may ask that. */
+        usec_t seconds = MAX(eviction->grace / USEC_PER_SEC, eviction->pod.grace > 0 ? 1 : 0);
+
+        cJSON_AddNumberToObject(options, "gracePeriodSeconds", (double) seconds);
+        cJSON_AddStringToObject(json_object(options, "preconditions"), "uid", eviction->pod.uid);
+        /* Not in the query, which the server ignores when a DELETE has a body. */
+        if (dry_run)
+                cJSON_AddItemToArray(cJSON_AddArrayToObject(options, "dryRun"), cJSON_CreateString("All"));
+}
+
+static void eviction_start(Batch *batch, Eviction *eviction) {
+        const Pod *pod = &eviction->pod;
+        _cleanup_free_ char *namespace = url_encode(pod->namespace), *name = url_encode(pod->name);
+        _cleanup_free_ char *path =
+                xasprintf("/api/v1/namespaces/%s/pods/%s%s", namespace, name, eviction->by_deletion ? "" : "/eviction");
+        _cleanup_json_ cJSON *body = cJSON_CreateObject();
+
+        if (!eviction->by_deletion) {
+                cJSON_AddStringToObject(body, "apiVersion", "policy/v1");
+                cJSON_AddStringToObject(body, "kind", "Eviction");
+                cJSON_AddStringToObject(json_object(body, "metadata"), "namespace", pod->namespace);
+                cJSON_AddStringToObject(json_object(body, "metadata"), "name", pod->name);
+        }
+        delete_options_fill(eviction->by_deletion ? body : json_object(body, "deleteOptions"), eviction,
+                            batch->dry_run);
+
+        KubeRequest request = {
+                .method = eviction->by_deletion ? "DELETE" : "POST", .path = path, .body = body, .what = "evict a pod"
+        };
+        batch->n_running++;
+        kube_send(batch->kube, &request, on_evicted, xmemdup(&(Attempt){ batch, eviction }, sizeof(Attempt)));
+}
+
+/* An empty name or a dot segment would address a whole collection. */
+static bool pod_is_addressable(const Pod *pod) {
+        return !isempty(pod->uid) && pod->namespace[strspn(pod->namespace, ".")] && pod->name[strspn(pod->name, ".")];
+}
+
+static void eviction_skip(Eviction *eviction, const char *reason) {
+        kube_eviction_decode(&(KubeReply){ .error = -EIO, .cause = reason }, eviction);
+}
+
+static void batch_advance(Batch *batch) {
+        if (batch->advancing) /* a request ended before kube_send() returned */
+                return;
+
+        batch->advancing = true;
+        while (batch->n_started < batch->n && batch->n_running < EVICTIONS_AT_ONCE) {
+                Eviction *eviction = &batch->evictions[batch->n_started++];
+
+                if (!isempty(batch->outage))
+                        eviction_skip(eviction, batch->outage);
+                else if (clock_boottime() > batch->deadline)
+                        eviction_skip(eviction, "not tried: the API server is too slow");
+                else if (!pod_is_addressable(&eviction->pod))
+                        eviction_skip(eviction, "the pod's name or UID is invalid");
+                else
+                        eviction_start(batch, eviction);
+        }
+        batch->advancing = false;
+        if (batch->n_running > 0)
+                return;
+
+        if (batch->cancelled)
+                done_fail(batch->done, -ECANCELED, "The evictions were cancelled");
+        else
+                done_with(batch->done, &(Result){ .evictions = batch->evictions, .n_evictions = batch->n });
+        free(batch->evictions);
+        free(batch);
+}
+
+void kube_pods_evict(Kube *kube, const Eviction *evictions, size_t n, bool dry_run, Done done) {
+        Batch *batch = new0(Batch);
+
+        *batch = (Batch){
+                .kube = kube,
+                .evictions = xmemdup(evictions, n * sizeof *evictions),
+                .n = n,
+                .dry_run = dry_run,
+                .deadline = clock_boottime() + BATCH_TIMEOUT,
+                .done = done,
+        };
+        batch_advance(batch);
+}

@@ -1,0 +1,388 @@
+/* The client against scripted replies: those that a real server seldom gives. JSON is written with ' for ". */
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+
+#include <cmocka.h>
+
+#define http_send scripted_send
+#define http_pause scripted_pause
+#include "kube/client.c" /* NOLINT(bugprone-suspicious-include): to replace the two functions above */
+
+#include "base/yaml.h"
+#include "kube/config.h"
+#include "kube/node.h"
+#include "kube/pod.h"
+
+#define METADATA "'name':'a','uid':'u','resourceVersion':'7','creationTimestamp':'2027-03-05T09:00:00Z'"
+#define NODE(metadata, rest) "{'kind':'Node','metadata':{" METADATA metadata "}" rest "}"
+#define READY ",'status':{'conditions':[{'type':'Ready','status':'True'}]}"
+#define STATUS(rest) "{'kind':'Status','status':'Failure'," rest "}"
+#define NOT_FOUND STATUS("'reason':'NotFound','details':{'name':'a'}")
+#define CONFLICT STATUS("'reason':'Conflict'")
+#define POD "{'metadata':{'namespace':'n','name':'p','uid':'u'},'spec':{}}"
+#define PODS(metadata, items) "{'kind':'PodList','metadata':{" metadata "},'items':" items "}"
+#define DONE ((Done){ on_done, NULL })
+#define SCRIPT(...) script_set((const Step[]){ __VA_ARGS__, { 0 } })
+
+typedef struct Step {
+        int status; /* or a negative errno */
+        const char *body;
+} Step;
+
+static Step script[8];
+static size_t n_sent;
+static char sent[8][2048], message[REASON_SIZE];
+static Result result;
+static Kube *client;
+static void (*inspect)(const Result *r);
+
+static char *quoted(const char *text) {
+        char *copy = xstrdup(text);
+
+        for (char *c = copy; (c = strchr(c, '\'')); c++)
+                *c = '"';
+        return copy;
+}
+
+static cJSON *parse(const char *text) {
+        _cleanup_free_ char *json = quoted(text);
+
+        return json_parse(json, strlen(json));
+}
+
+static void assert_contains(const char *text, const char *part) {
+        _cleanup_free_ char *wanted = quoted(part);
+
+        if (!strstr(text, wanted))
+                fail_msg("%s lacks %s", text, wanted);
+}
+
+static void script_set(const Step *steps) {
+        memset(script, 0, sizeof script);
+        for (size_t i = 0; steps[i].status != 0; i++)
+                script[i] = steps[i];
+        n_sent = 0;
+}
+
+void scripted_send(Http *http, const HttpRequest *request, HttpCallback callback, void *userdata) {
+        Step step = script[n_sent];
+        _cleanup_free_ char *body = quoted(step.body);
+        HttpReply reply = { .error = MIN(step.status, 0),
+                            .message = "no answer",
+                            .status = (unsigned) MAX(step.status, 0),
+                            .body = body,
+                            .size = strlen(body) };
+
+        assert_int_not_equal(step.status, 0);
+        TEXT_FORMAT(sent[n_sent], "%s %s %s", request->method, request->url, request->body ? request->body : "");
+        n_sent++;
+        callback(userdata, &reply);
+}
+
+void scripted_pause(Http *http, usec_t delay, void (*callback)(void *userdata, int error), void *userdata) {
+        callback(userdata, 0);
+}
+
+static void credentials_give(void *userdata, Done done) {
+        done_with(done, &(Result){ .data = &(KubeCredentials){ .server = (char[]){ "https://127.0.0.1" } } });
+}
+
+static void on_done(void *userdata, const Result *r) {
+        result = *r;
+        TEXT_SET(message, r->message);
+        if (inspect && r->error == 0)
+                inspect(r);
+}
+
+static int setup(void **state) {
+        client = kube_new(NULL, credentials_give, NULL);
+        inspect = NULL;
+        result = (Result){ .error = -EINPROGRESS };
+        return 0;
+}
+
+static int teardown(void **state) {
+        kube_free(client);
+        return 0;
+}
+
+static void assert_absent(const Result *r) {
+        assert_false(r->node->exists);
+}
+
+static void test_only_the_server_says_absent(void **state) {
+        const Step failures[] = {
+                { 404, "404 page not found" },
+                { 404, STATUS("'reason':'NotFound','details':{}") },
+                { 200, "<html>" },
+                { 200, "{'kind':'Node'}" },
+                { 200, NOT_FOUND },
+                { 500, NOT_FOUND },
+                { -ENOENT, "" },
+                { 403, "" },
+        };
+
+        FOREACH(step, failures, ELEMENTSOF(failures)) {
+                SCRIPT(*step);
+                kube_node_get(client, "a", DONE);
+                assert_true(result.error < 0);
+                assert_contains(message, "Cannot read Node a: ");
+        }
+        assert_int_equal(result.error, -EACCES);
+
+        inspect = assert_absent;
+        SCRIPT({ 404, NOT_FOUND });
+        kube_node_get(client, "a", DONE);
+        assert_int_equal(result.error, 0);
+}
+
+static void test_bad_names_send_nothing(void **state) {
+        SCRIPT({ 200, "" });
+        kube_node_delete(client, "", "u", DONE);
+        kube_node_delete(client, "a", "", DONE);
+        kube_node_get(client, "a/../b", DONE);
+        kube_pods_list(client, "", DONE);
+        kube_nodes_list(client, &(InstanceId){ "i-1),x in (y" }, 1, DONE);
+        assert_int_equal(result.error, -EINVAL);
+        kube_pods_evict(client, &(Eviction){ .pod = { .namespace = "n", .uid = "u" }, .by_deletion = true }, 1, false,
+                        DONE);
+        assert_int_equal(n_sent, 0);
+}
+
+static void test_node_decode(void **state) {
+        _cleanup_json_ cJSON *json =
+                parse(NODE(",'labels':{'muster/role':'control-plane'}",
+                           ",'spec':{'providerID':'aws:///z/i-0a','taints':[{'key':'node.cloudprovider.kubernetes.io/"
+                           "uninitialized'}]},"
+                           "'status':{'conditions':[{'type':'DiskPressure','status':'True'},{'type':'Ready','status':'"
+                           "False','message':'no CNI'}],"
+                           "'addresses':[{'type':'Hostname','address':'a'},{'type':'InternalIP','address':'10.0.0.1'}],"
+                           "'nodeInfo':{'bootID':'b','kubeletVersion':'v1.34.3'},'volumesAttached':[{},{}]}"));
+        KubeNode node;
+
+        assert_int_equal(kube_node_decode(json, &node), 0);
+        assert_true(node.exists && node.control_plane && node.uninitialized && !node.ready);
+        assert_string_equal(node.instance, "i-0a");
+        assert_string_equal(node.address, "10.0.0.1");
+        assert_string_equal(node.not_ready, "no CNI");
+        assert_string_equal(node.boot_id, "b");
+        assert_int_equal(node.n_volumes, 2);
+        assert_int_equal(node.created, 1804237200 * USEC_PER_SEC);
+}
+
+static void test_ensure(void **state) {
+        static const NodeSpec spec = { .name = "a",
+                                       .instance = "i-1",
+                                       .role = ROLE_WORKER,
+                                       .zone = "z",
+                                       .labels = "e=",
+                                       .taints = "t=1:NoSchedule" };
+        const char *partial = NODE(
+                "",
+                ",'spec':{'taints':[{'key':'t','value':'0','effect':'NoSchedule'},{'key':'x','effect':'NoExecute'}]}");
+        const char *whole =
+                NODE(",'labels':{'e':'','muster/instance':'i-1','muster/role':'worker'}",
+                     ",'spec':{'providerID':'aws:///z/i-1','taints':[{'key':'t','value':'1','effect':'NoSchedule'}]}");
+
+        SCRIPT({ 200, partial }, { 409, CONFLICT }, { 200, whole });
+        kube_node_ensure(client, &spec, false, DONE);
+        assert_int_equal(result.error, 0);
+        assert_int_equal(n_sent, 3);
+        assert_contains(sent[1],
+                        "{'labels':{'e':'','muster/instance':'i-1','muster/role':'worker'},'resourceVersion':'7'}");
+        assert_contains(sent[1], "[{'key':'x','effect':'NoExecute'},{'key':'t','value':'1','effect':'NoSchedule'}],'"
+                                 "providerID':'aws:///z/i-1'");
+
+        SCRIPT({ 404, NOT_FOUND });
+        kube_node_ensure(client, &spec, false, DONE);
+        assert_int_equal(result.error, -ENOENT);
+
+        SCRIPT({ 200, NODE("", ",'spec':{'providerID':'aws:///z/i-2'}") });
+        kube_node_ensure(client, &spec, false, DONE);
+        assert_int_equal(result.error, -EEXIST);
+        assert_contains(message, "i-2");
+
+        SCRIPT({ 404, NOT_FOUND }, { 409, STATUS("'reason':'AlreadyExists'") }, { 200, NODE("", READY) });
+        kube_node_ensure(client, &spec, true, DONE);
+        assert_contains(sent[1], "POST ");
+        assert_int_equal(result.error, -EEXIST);
+}
+
+static void assert_patch(cJSON *(*make)(const cJSON *node), const char *node, const char *expected) {
+        _cleanup_json_ cJSON *json = parse(node), *patch = make(json), *wanted = parse(expected);
+
+        assert_true(cJSON_Compare(patch, wanted, true));
+}
+
+static void test_only_our_cordon_is_undone(void **state) {
+#define EXCLUDE "'node.kubernetes.io/exclude-from-external-load-balancers'"
+#define NOTE "'annotations':{'muster/cordon':'exclude-from-load-balancers'}"
+        const char *theirs = NODE("", ",'spec':{'unschedulable':true}");
+        const char *both = NODE(",'labels':{" EXCLUDE ":'true'}," NOTE, ",'spec':{'unschedulable':true}");
+
+        assert_patch(kube_node_patch_cordon, theirs, "{'metadata':{'labels':{" EXCLUDE ":'true'}," NOTE "}}");
+        assert_patch(kube_node_patch_cordon, both, "{}");
+        assert_patch(kube_node_patch_uncordon, theirs, "{}");
+        assert_patch(kube_node_patch_uncordon, both,
+                     "{'metadata':{'labels':{" EXCLUDE ":null},'annotations':{'muster/cordon':null}}}");
+}
+
+static void test_list_pages(void **state) {
+        SCRIPT({ 200, PODS("'continue':'a&b'", "[" POD "]") }, { 410, STATUS("'reason':'Expired'") }, { -EFBIG, "" },
+               { 200, PODS("'continue':'c'", "[" POD "," POD "]") }, { 200, PODS("", "[" POD "]") });
+        kube_pods_list(client, "a", DONE);
+        assert_int_equal(result.error, 0);
+        assert_int_equal(result.n_pods, 3);
+        assert_contains(sent[1], "fieldSelector=spec.nodeName%3Da&limit=32&continue=a%26b ");
+        assert_contains(sent[3], "limit=8&continue= ");
+}
+
+static void test_garbled_list_is_not_empty(void **state) {
+        const char *bodies[] = { "{}", PODS("", "null"), PODS("", "[{}]"), PODS("'continue':1", "[]"),
+                                 "{'kind':'NodeList','items':[]}" };
+
+        FOREACH(body, bodies, ELEMENTSOF(bodies)) {
+                SCRIPT({ 200, *body });
+                kube_pods_list(client, "a", DONE);
+                assert_int_equal(result.error, -EBADMSG);
+        }
+}
+
+static void test_pod_decode(void **state) {
+        _cleanup_json_ cJSON *bare = parse(POD);
+        _cleanup_json_ cJSON *full = parse(
+                "{'metadata':{'namespace':'n','name':'p','uid':'u','deletionTimestamp':'t','deletionGracePeriodSeconds'"
+                ":5,"
+                "'annotations':{'kubernetes.io/"
+                "config.mirror':''},'ownerReferences':[{'kind':'Job'},{'kind':'DaemonSet','controller':true}]},"
+                "'spec':{'priority':2000001000,'tolerations':[{'operator':'Exists'}]},'status':{'phase':'Failed'}}");
+        Pod p;
+
+        assert_int_equal(kube_pod_decode(bare, &p), 0);
+        assert_true(p.unmanaged && p.grace == 30 * USEC_PER_SEC);
+        assert_false(p.daemon_set || p.mirror || p.critical || p.finished || p.tolerates_cordon || p.terminating);
+        assert_int_equal(kube_pod_decode(full, &p), 0);
+        assert_true(!p.unmanaged && p.grace == 5 * USEC_PER_SEC);
+        assert_true(p.daemon_set && p.mirror && p.critical && p.finished && p.tolerates_cordon && p.terminating);
+}
+
+static Eviction last;
+
+static void keep_last(const Result *r) {
+        last = r->evictions[r->n_evictions - 1];
+}
+
+static const Eviction eviction = { .pod = { .namespace = "n", .name = "p", .uid = "u", .grace = USEC_PER_MINUTE } };
+
+static void test_eviction_outcomes(void **state) {
+        const struct {
+                Step step;
+                EvictionOutcome outcome;
+        } cases[] = {
+                { { 201, "{'kind':'Status','status':'Success'}" }, EVICTION_ACCEPTED },
+                { { 200, "<html>" }, EVICTION_FAILED },
+                { { 404, NOT_FOUND }, EVICTION_GONE },
+                { { 404, "" }, EVICTION_FAILED },
+                { { 409, CONFLICT }, EVICTION_GONE },
+                { { 409, STATUS("'reason':'Conflict','details':{'kind':'poddisruptionbudgets'}") }, EVICTION_FAILED },
+                { { 403, STATUS("'message':'node a can only evict pods with spec.nodeName set to itself'") },
+                  EVICTION_GONE },
+                { { 403, STATUS("'reason':'Forbidden'") }, EVICTION_FAILED },
+                { { 403, STATUS("'details':{'causes':[{'reason':'NamespaceTerminating'}]}") },
+                  EVICTION_NAMESPACE_TERMINATING },
+                { { 500, STATUS("'message':'This pod has more than one PodDisruptionBudget'") }, EVICTION_BLOCKED },
+                { { 500, STATUS("'message':'storage'") }, EVICTION_FAILED },
+                { { 429, STATUS("'reason':'TooManyRequests'") }, EVICTION_FAILED },
+                { { 429, STATUS("'details':{'retryAfterSeconds':10,'causes':[{'reason':'DisruptionBudget','message':'"
+                                "shop'}]}") },
+                  EVICTION_BLOCKED },
+        };
+
+        inspect = keep_last;
+        FOREACH(c, cases, ELEMENTSOF(cases)) {
+                SCRIPT(c->step);
+                kube_pods_evict(client, &eviction, 1, false, DONE);
+                assert_int_equal(last.outcome, c->outcome);
+        }
+        assert_int_equal(last.retry_after, 10 * USEC_PER_SEC);
+        assert_string_equal(last.reason, "shop");
+        assert_contains(sent[0], "'deleteOptions':{'gracePeriodSeconds':1,'preconditions':{'uid':'u'}}");
+}
+
+static void test_outage_ends_the_batch(void **state) {
+        inspect = keep_last;
+        SCRIPT({ -ETIMEDOUT, "" });
+        kube_pods_evict(client, (Eviction[]){ eviction, eviction, eviction }, 3, false, DONE);
+        assert_int_equal(result.error, 0);
+        assert_int_equal(n_sent, 1);
+        assert_int_equal(last.outcome, EVICTION_FAILED);
+        assert_string_equal(last.reason, "not tried: no answer");
+}
+
+static void config_try(const char *server, const char *user) {
+        _cleanup_free_ char *text =
+                xasprintf("current-context: x\ncontexts: [{name: y}, {name: x, context: {cluster: c, user: u}}]\n"
+                          "clusters: [{name: c, cluster: {server: '%s', certificate-authority-data: Y2E=}}]\nusers: "
+                          "[{name: u, user: {%s}}]\n",
+                          server, user);
+        _cleanup_json_ cJSON *config = yaml_parse(text, strlen(text));
+
+        assert_non_null(config);
+        kube_config_decode(config, "/nonexistent/config", DONE);
+}
+
+static void assert_credentials(const Result *r) {
+        const KubeCredentials *c = r->data;
+
+        assert_string_equal(c->server, "https://127.0.0.1:16443");
+        assert_string_equal(c->ca_pem, "ca");
+        assert_string_equal(c->token ? c->token : c->client_key_pem, "secret");
+}
+
+static void test_config(void **state) {
+        const char *bad_users[] = { "", "token: \"secret\\nX: y\"", "client-key-data: c2VjcmV0",
+                                    "client-key-data: secret!", "tokenFile: absent" };
+
+        inspect = assert_credentials;
+        config_try("https://127.0.0.1:16443/", "token: secret");
+        assert_int_equal(result.error, 0);
+        config_try("https://127.0.0.1:16443", "client-certificate-data: Y2E=, client-key-data: c2VjcmV0");
+        assert_int_equal(result.error, 0);
+        config_try("http://127.0.0.1:16443", "token: secret");
+        assert_int_equal(result.error, -EBADMSG);
+
+        FOREACH(user, bad_users, ELEMENTSOF(bad_users)) {
+                config_try("https://127.0.0.1:16443", *user);
+                assert_true(result.error < 0);
+                assert_null(strstr(message, "secret"));
+        }
+        assert_contains(message, "/nonexistent/absent");
+}
+
+static void test_loopback(void **state) {
+        assert_true(kube_server_is_loopback("https://127.3.2.1:16443"));
+        assert_true(kube_server_is_loopback("https://[::1]:16443"));
+        assert_true(kube_server_is_loopback("https://localhost"));
+        assert_false(kube_server_is_loopback("https://127.0.0.1.example.com"));
+}
+
+int main(void) {
+        const struct CMUnitTest tests[] = {
+                cmocka_unit_test_setup_teardown(test_only_the_server_says_absent, setup, teardown),
+                cmocka_unit_test_setup_teardown(test_bad_names_send_nothing, setup, teardown),
+                cmocka_unit_test_setup_teardown(test_node_decode, setup, teardown),
+                cmocka_unit_test_setup_teardown(test_ensure, setup, teardown),
+                cmocka_unit_test_setup_teardown(test_only_our_cordon_is_undone, setup, teardown),
+                cmocka_unit_test_setup_teardown(test_list_pages, setup, teardown),
+                cmocka_unit_test_setup_teardown(test_garbled_list_is_not_empty, setup, teardown),
+                cmocka_unit_test_setup_teardown(test_pod_decode, setup, teardown),
+                cmocka_unit_test_setup_teardown(test_eviction_outcomes, setup, teardown),
+                cmocka_unit_test_setup_teardown(test_outage_ends_the_batch, setup, teardown),
+                cmocka_unit_test_setup_teardown(test_config, setup, teardown),
+                cmocka_unit_test_setup_teardown(test_loopback, setup, teardown),
+        };
+
+        return cmocka_run_group_tests(tests, NULL, NULL);
+}

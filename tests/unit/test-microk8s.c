@@ -1,0 +1,201 @@
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+
+#include <cmocka.h>
+#include <errno.h>
+#include <ftw.h>
+#include <libgen.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/file.h"
+#include "base/strv.h"
+#include "cluster/microk8s.h"
+
+#define TEMPLATE MICROK8S_DATA "/certs/csr.conf.template"
+#define TOKENS MICROK8S_DATA "/credentials/cluster-tokens.txt"
+#define PROVIDER MICROK8S_DATA "/args/traefik/provider.yaml"
+#define TOKEN "0123456789abcdef0123456789abcdef"
+
+static char error[REASON_SIZE];
+
+static int setup(void **state) {
+        char directory[] = "/tmp/muster-test-XXXXXX";
+
+        return root_set(mkdtemp(directory));
+}
+
+static int entry_remove(const char *path, const struct stat *st, int type, struct FTW *walk) {
+        return remove(path);
+}
+
+static int teardown(void **state) {
+        return nftw(root_get(), entry_remove, 16, FTW_DEPTH | FTW_PHYS);
+}
+
+static void put(const char *name, const char *text) {
+        _cleanup_free_ char *path = root_path("%s", name), *copy = xstrdup(path);
+
+        assert_int_equal(directory_make(dirname(copy), 0700), 0);
+        assert_int_equal(file_write_atomic(path, text, 0600), 0);
+}
+
+static void assert_file(const char *name, const char *expected) {
+        _cleanup_free_ char *path = root_path("%s", name), *text = NULL;
+
+        assert_int_equal(file_read(path, 4096, &text, NULL), 0);
+        assert_string_equal(text, expected);
+}
+
+static int local_state(void) {
+        Installation installation;
+
+        int r = microk8s_installation_read(&installation, error);
+        return r < 0 ? r : (int) installation.state;
+}
+
+static void test_installation(void **state) {
+        Installation installation;
+
+        assert_int_equal(local_state(), -ENOENT);
+        assert_non_null(strstr(error, "not installed"));
+        put(MICROK8S_SNAP "/meta/snap.yaml", "name: microk8s\nversion: v1.34.3\n");
+        assert_int_equal(local_state(), LOCAL_JOINING);
+
+        put(MICROK8S_BACKEND "/cluster.yaml", "- ID: 1\n  Address: 10.0.0.1:19001\n  Role: 0\n");
+        put(MICROK8S_BACKEND "/info.yaml", "Address: 127.0.0.1:19001\n");
+        assert_int_equal(local_state(), LOCAL_FRESH);
+        put(MICROK8S_BACKEND "/info.yaml", "Address: 10.0.0.2:19001\n");
+        assert_int_equal(local_state(), LOCAL_JOINING);
+        put(MICROK8S_BACKEND "/info.yaml", "Address: 10.0.0.1:19001\n");
+        assert_int_equal(local_state(), LOCAL_CLUSTERED);
+        put(MICROK8S_BACKEND "/info.yaml", "garbage");
+        assert_int_equal(local_state(), -EBADMSG);
+        put(MICROK8S_BACKEND "/join", "");
+        assert_int_equal(local_state(), LOCAL_JOINING);
+
+        put(MICROK8S_LOCKS "/clustered.lock", "");
+        put(MICROK8S_LOCKS "/stopped.lock", "");
+        assert_int_equal(microk8s_installation_read(&installation, error), 0);
+        assert_true(installation.state == LOCAL_WORKER && installation.stopped);
+        assert_string_equal(installation.version, "v1.34.3");
+}
+
+static void test_node_name(void **state) {
+        char name[NAME_SIZE];
+
+        put("/proc/sys/kernel/hostname", "Web-1.Example\n");
+        assert_int_equal(cluster_microk8s.node_name(NULL, name, error), 0);
+        assert_string_equal(name, "web-1.example");
+        put("/proc/sys/kernel/hostname", "(none)\n");
+        assert_int_equal(cluster_microk8s.node_name(NULL, name, error), -EINVAL);
+}
+
+static void test_template(void **state) {
+        _cleanup_strv_ char **first = strv_split("old.example"), **second = strv_split("k8s.example, 10.0.0.9");
+
+        assert_int_equal(microk8s_template_write(first, error), -EBADMSG);
+        put(TEMPLATE, "subjectAltName = @alt_names\n[ alt_names ]\nDNS.1 = kubernetes\n#MOREIPS");
+        assert_int_equal(microk8s_template_write(first, error), 0);
+        assert_int_equal(microk8s_template_write(second, error), 0);
+        assert_file(TEMPLATE, "subjectAltName = @alt_names\n[ alt_names ]\nDNS.muster0 = k8s.example\nIP.muster1 = "
+                              "10.0.0.9\nDNS.1 = kubernetes\n#MOREIPS");
+
+        put(MICROK8S_DATA "/certs/server.crt", "k8s.example");
+        assert_int_equal(microk8s_certificate_check(second, error), -EBADMSG);
+}
+
+/* Nodes of different releases must agree on a zone's number. */
+static void test_failure_domain(void **state) {
+        put(MICROK8S_DATA "/args/ha-conf", "# kept\nfailure-domain=1");
+        put(MICROK8S_BACKEND "/failure-domain", "1\n");
+        assert_int_equal(microk8s_failure_domain_write("euw1-az1", error), 0);
+        assert_file(MICROK8S_DATA "/args/ha-conf", "failure-domain=11965035\n# kept\n");
+        assert_file(MICROK8S_BACKEND "/failure-domain", "11965035\n");
+}
+
+static void test_tokens(void **state) {
+        char many[1024] = "forever\nlive|2000\nodd|\n";
+
+        put(TOKENS, "old|5\nunfinished");
+        assert_int_equal(microk8s_token_add("new", 1000 * USEC_PER_SEC, USEC_PER_MINUTE, error), 0);
+        assert_file(TOKENS, "old|5\nunfinished\nnew|1060\n");
+
+        for (int i = 0; i < 32; i++)
+                TEXT_APPEND(many, "old%d|999\n", i);
+        put(TOKENS, many);
+        assert_int_equal(microk8s_token_add("new", 1000 * USEC_PER_SEC, USEC_PER_MINUTE, error), 0);
+        assert_file(TOKENS, "forever\nlive|2000\nodd|\nnew|1060\n");
+}
+
+static void test_proxy(void **state) {
+        const Address servers[] = { { "10.0.0.1" }, { "10.0.0.2" }, { "10.0.0.3\nx: y" } };
+        const struct {
+                const char *arguments;
+                int changed;
+        } cases[] = {
+                { "--refresh-interval 30s\n", 1 },   { "--refresh-interval 0m30s", 1 },
+                { "#--refresh-interval 0s\n", 1 },   { "--refresh-interval 0s\n", 0 },
+                { "--refresh-interval=\"0\"\n", 0 },
+        };
+
+        put(PROVIDER, "");
+        assert_int_equal(microk8s_proxy_write(servers, 0, error), 0);
+        assert_int_equal(microk8s_proxy_write(servers, 1, error), 1);
+        assert_int_equal(microk8s_proxy_write(servers, 2, error), 1);
+        assert_int_equal(microk8s_proxy_write(servers, 1, error), 0);
+        assert_int_equal(microk8s_proxy_write(servers, 3, error), -EINVAL);
+
+        FOREACH(c, cases, ELEMENTSOF(cases)) {
+                put(PROVIDER, "tcp: [");
+                put(MICROK8S_DATA "/args/apiserver-proxy", c->arguments);
+                assert_int_equal(microk8s_proxy_write(servers, 2, error), c->changed);
+        }
+}
+
+static void test_join_reason(void **state) {
+        Outcome outcome = { .status = 6,
+                            .output = "Contacting cluster\nInvalid token " TOKEN " (500).\n",
+                            .errors = "sudo: a warning\n" };
+
+        microk8s_join_explain(&outcome, error);
+        assert_string_equal(error, "`microk8s join` exited 6: Invalid token [hidden] (500).");
+        outcome.errors = "Traceback\nValueError: 10.0.0.1:25000/" TOKEN "/" TOKEN TOKEN "\n";
+        microk8s_join_explain(&outcome, error);
+        assert_string_equal(error, "`microk8s join` exited 6: ValueError: 10.0.0.1:25000/[hidden]/[hidden]");
+}
+
+static void keep_error(void *userdata, const Result *result) {
+        *(int *) userdata = result->error;
+}
+
+static void test_bad_invitation_runs_nothing(void **state) {
+        const Invitation invitations[] = {
+                { "--help", TOKEN, TOKEN TOKEN },
+                { "127.0.0.1", "help", TOKEN TOKEN },
+                { "127.0.0.1", TOKEN, "" },
+        };
+
+        FOREACH(invitation, invitations, ELEMENTSOF(invitations)) {
+                int r = 0;
+
+                microk8s_join(NULL, invitation, (Done){ keep_error, &r });
+                assert_int_equal(r, -EINVAL);
+        }
+}
+
+int main(void) {
+        const struct CMUnitTest tests[] = {
+                cmocka_unit_test_setup_teardown(test_installation, setup, teardown),
+                cmocka_unit_test_setup_teardown(test_node_name, setup, teardown),
+                cmocka_unit_test_setup_teardown(test_template, setup, teardown),
+                cmocka_unit_test_setup_teardown(test_failure_domain, setup, teardown),
+                cmocka_unit_test_setup_teardown(test_tokens, setup, teardown),
+                cmocka_unit_test_setup_teardown(test_proxy, setup, teardown),
+                cmocka_unit_test_setup_teardown(test_join_reason, setup, teardown),
+                cmocka_unit_test_setup_teardown(test_bad_invitation_runs_nothing, setup, teardown),
+        };
+
+        return cmocka_run_group_tests(tests, NULL, NULL);
+}
