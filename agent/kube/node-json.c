@@ -54,7 +54,7 @@ int kube_node_decode(const cJSON *json, KubeNode *ret) {
                 return -EBADMSG;
 
         const char *last = startswith(provider, "aws://") ? strrchr(provider, '/') : NULL;
-        if (startswith(last, "/i-") && strlen(last) <= sizeof node.instance)
+        if (last && startswith(last, "/i-") && strlen(last) <= sizeof node.instance)
                 TEXT_SET(node.instance, last + 1);
 
         JSON_TEXT(node.address, item_find(json_at(status, "addresses"), "type", "InternalIP"), "address");
