@@ -11,7 +11,8 @@ void dynamodb_get(Aws *aws, const char *table, const char *id, Done done);
  * there must be no item. Otherwise -EAGAIN, which may follow our own write whose reply was lost: read again. */
 void dynamodb_put(Aws *aws, const char *table, const cJSON *item, const char *expected_revision, Done done);
 
-/* Sets the attributes of `set` and removes those named in `remove`, creating the item if need be. Either may be NULL. */
+/* Sets the attributes of `set` and removes those named in `remove`, creating the item if need be. Either may be NULL.
+ */
 void dynamodb_update(Aws *aws, const char *table, const char *id, const cJSON *set, const char *const *remove,
                      Done done);
 

@@ -24,6 +24,7 @@ typedef struct QueryType {
         const char *action;
         QueryDecoder decode; /* NULL where the reply holds nothing */
         int harmless;        /* an error that counts as success */
+        bool long_pages;
         bool first_page_only;
         bool keep_going; /* send the later requests after an error too, and then report it */
 } QueryType;

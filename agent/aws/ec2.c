@@ -1,0 +1,154 @@
+#include "aws/ec2.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "aws/valid.h"
+
+/* EC2 takes 200 filter values a call. Only one page is ever held as XML. */
+#define PAGE_SIZE "100"
+enum {
+        VALUES_PER_REQUEST = 100,
+};
+
+static const QueryType describe = { AWS_EC2, "DescribeInstances", ec2_decode_instances, .long_pages = true };
+
+static InstanceState state_from_string(const char *word) {
+        if (streq(word, "terminated"))
+                return INSTANCE_TERMINATED;
+        if (streq(word, "shutting-down"))
+                return INSTANCE_SHUTTING_DOWN;
+        return streq(word, "stopped") || streq(word, "stopping") ? INSTANCE_STOPPED : INSTANCE_RUNNING;
+}
+
+static Enrolment enrolment_decode(const Xml *item) {
+        Enrolment enrolled = ENROLLED_NOT;
+
+        for (const Xml *tag = xml_first(item, "tagSet"); tag; tag = tag->next) {
+                const char *key = xml_string(tag, "key");
+
+                if (streq(key, TAG_ENROLLED) && streq(xml_string(tag, "value"), "worker"))
+                        enrolled = ENROLLED_WORKER;
+                else if (streq(key, TAG_ENROLLED) || streq(key, TAG_JOULE_ENROLLED))
+                        return ENROLLED_CONTROL_PLANE;
+        }
+        return enrolled;
+}
+
+/* An instance that two replies list keeps its place, and takes the later values. */
+static int instance_decode(const Xml *item, Findings *found) {
+        const char *id = xml_string(item, "instanceId"), *state = xml_string(item, "instanceState/name");
+        const char *address = xml_string(item, "privateIpAddress");
+        Result *result = &found->result;
+        size_t i = 0;
+
+        if (!instance_id_is_valid(id) || isempty(state) || (!isempty(address) && !address_is_valid(address)))
+                return -EBADMSG;
+
+        while (i < result->n_instances && !streq(found->instances[i].id, id))
+                i++;
+        Instance *instance =
+                i < result->n_instances ? &found->instances[i] : APPEND(found->instances, result->n_instances);
+        result->instances = found->instances;
+
+        TEXT_SET(instance->id, id);
+        instance->state = state_from_string(state);
+        TEXT_SET(instance->address, instance->state == INSTANCE_TERMINATED ? "" : address);
+        instance->enrolled = enrolment_decode(item);
+        return 0;
+}
+
+int ec2_decode_instances(const Xml *page, Findings *found) {
+        const Xml *list = xml_at(page, "reservationSet");
+        if (!list)
+                return -EBADMSG;
+
+        for (const Xml *reservation = list->children; reservation; reservation = reservation->next) {
+                if (!xml_at(reservation, "instancesSet"))
+                        return -EBADMSG;
+                for (const Xml *item = xml_first(reservation, "instancesSet"); item; item = item->next)
+                        if (instance_decode(item, found) < 0)
+                                return -EBADMSG;
+        }
+        return 0;
+}
+
+/* To a filter, * and ? are wildcards. */
+static void filter_add_value(Query *query, const char *list, size_t index, const char *value) {
+        _cleanup_free_ char *escaped = new_array(char, 2 * strlen(value) + 1);
+
+        for (char *out = escaped; *value; value++) {
+                if (strchr("*?\\", *value))
+                        *out++ = '\\';
+                *out++ = *value;
+        }
+        query_add_nth(query, list, index, escaped);
+}
+
+static void describe_begin(Query *query, const char *resource, const char *filter) {
+        query_begin(query, resource);
+        query_add(query, "MaxResults", PAGE_SIZE);
+        query_add(query, "Filter.1.Name", filter);
+}
+
+void ec2_describe_ids(Aws *aws, const InstanceId *ids, size_t n, Done done) {
+        Query *query = query_new(aws, &describe);
+
+        for (size_t i = 0; i < n; i++) {
+                if (i % VALUES_PER_REQUEST == 0)
+                        describe_begin(query, n == 1 ? ids[0].text : "the cluster's instances", "instance-id");
+                filter_add_value(query, "Filter.1.Value", i % VALUES_PER_REQUEST, ids[i].text);
+        }
+        query_run(query, done);
+}
+
+static void describe_begin_tagged(Query *query, const char *resource, const char *filter, const char *const *keys) {
+        static const char *const states[] = { "pending", "running", "shutting-down", "stopping", "stopped" };
+
+        describe_begin(query, resource, filter);
+        query_add(query, "Filter.2.Name", "tag-key");
+        for (size_t i = 0; keys[i]; i++)
+                filter_add_value(query, "Filter.2.Value", i, keys[i]);
+        query_add(query, "Filter.3.Name", "instance-state-name");
+        for (size_t i = 0; i < ELEMENTSOF(states); i++)
+                filter_add_value(query, "Filter.3.Value", i, states[i]);
+}
+
+void ec2_describe_tagged(Aws *aws, const char *const *keys, const Name *groups, size_t n_groups, const char *cluster,
+                         Done done) {
+        Query *query = query_new(aws, &describe);
+
+        for (size_t i = 0; i < n_groups; i++) {
+                if (i % VALUES_PER_REQUEST == 0)
+                        describe_begin_tagged(query, "the cluster's groups", "tag:aws:autoscaling:groupName", keys);
+                filter_add_value(query, "Filter.1.Value", i % VALUES_PER_REQUEST, groups[i].text);
+        }
+        if (cluster) {
+                describe_begin_tagged(query, cluster, "tag:" TAG_CLUSTER, keys);
+                filter_add_value(query, "Filter.1.Value", 0, cluster);
+        }
+        query_run(query, done);
+}
+
+static Query *query_on_tag(Aws *aws, const QueryType *type, const char *instance, const char *key) {
+        Query *query = query_new(aws, type);
+
+        query_begin(query, instance);
+        query_add(query, "ResourceId.1", instance);
+        query_add(query, "Tag.1.Key", key);
+        return query;
+}
+
+void ec2_tag(Aws *aws, const char *instance, const char *key, const char *value, Done done) {
+        static const QueryType type = { AWS_EC2, .action = "CreateTags" };
+        Query *query = query_on_tag(aws, &type, instance, key);
+
+        query_add(query, "Tag.1.Value", value);
+        query_run(query, done);
+}
+
+void ec2_untag(Aws *aws, const char *instance, const char *key, Done done) {
+        static const QueryType type = { AWS_EC2, "DeleteTags", .harmless = -ENOENT };
+
+        query_run(query_on_tag(aws, &type, instance, key), done);
+}

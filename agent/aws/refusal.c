@@ -1,0 +1,81 @@
+#include "aws/refusal.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "base/json.h"
+#include "base/xml.h"
+
+typedef struct Rule {
+        const char *codes; /* each between spaces, and without the "Exception" that some services append */
+        const char *text;  /* what the message must hold */
+        int error;
+        Remedy remedy;
+} Rule;
+
+/* A retry after a skew error is signed with the time that the error's own Date header gave. */
+static const Rule rules[] = {
+        { " AccessDenied UnauthorizedOperation ", "", -EACCES, REMEDY_NONE },
+        { " ConditionalCheckFailed ", "", -EAGAIN, REMEDY_NONE },
+        { " ValidationError ", "No active Lifecycle Action found", -ESRCH, REMEDY_NONE },
+        { " ValidationError ", "not found", -ENOENT, REMEDY_NONE },
+        { " ResourceNotFound QueueDoesNotExist AWS.SimpleQueueService.NonExistentQueue InvalidInstanceID.NotFound"
+          " TargetGroupNotFound ",
+          "", -ENOENT, REMEDY_NONE },
+        { " InvalidTarget ", "", -ENXIO, REMEDY_NONE },
+        { " Throttling Throttled RequestThrottled TooManyRequests RequestLimitExceeded ProvisionedThroughputExceeded"
+          " TransactionInProgress TransactionConflict BandwidthLimitExceeded LimitExceeded SlowDown"
+          " PriorRequestNotComplete EC2Throttled ResourceContention KmsThrottled ",
+          "", -EBUSY, REMEDY_RETRY },
+        { " RequestTimeout ", "", -ETIMEDOUT, REMEDY_RETRY },
+        { " RequestTimeTooSkewed RequestInTheFuture ", "", -ETIME, REMEDY_RETRY },
+        { " InvalidSignature SignatureDoesNotMatch ", "Signature expired", -ETIME, REMEDY_RETRY },
+        { " InvalidSignature SignatureDoesNotMatch ", "Signature not yet current", -ETIME, REMEDY_RETRY },
+        /* EC2 says RequestExpired of both a skewed clock and expired credentials. */
+        { " ExpiredToken RequestExpired InvalidClientTokenId UnrecognizedClient AuthFailure ", "", -EKEYEXPIRED,
+          REMEDY_CREDENTIALS },
+};
+
+static void refusal_read(const HttpReply *reply, Refusal *refusal) {
+        _cleanup_xml_ Xml *xml = xml_parse(reply->body, reply->size);
+        _cleanup_json_ cJSON *json = json_parse(reply->body, reply->size);
+        const Xml *error = xml_at(xml, xml_at(xml, "Errors") ? "Errors/Error" : "Error");
+
+        const char *code = error ? xml_string(error, "Code") : json_string(json, "__type");
+        if (!code)
+                code = http_reply_header(reply, "x-amzn-errortype");
+        if (code) {
+                _cleanup_free_ char *type = xmemdup(code, strcspn(code, ":"));
+                const char *hash = strrchr(type, '#');
+
+                TEXT_SET(refusal->code, hash ? hash + 1 : type);
+        }
+
+        const char *text = error ? xml_string(error, "Message") : json_string(json, "message");
+        TEXT_SET(refusal->text, text ? text : json_string(json, "Message"));
+}
+
+void refusal_decode(const HttpReply *reply, Refusal *ret) {
+        bool transient = reply->status >= 500 || reply->status == 429 || reply->status == 408;
+
+        *ret = (Refusal){ .error = -EREMOTEIO, .remedy = transient ? REMEDY_RETRY : REMEDY_NONE };
+        refusal_read(reply, ret);
+
+        /* A signature error goes on to quote the canonical request, and with it the session token. */
+        char *quotation = strcasestr(ret->text, "The Canonical String");
+        if (!quotation)
+                quotation = strcasestr(ret->text, "x-amz-security-token");
+        if (quotation)
+                *quotation = '\0';
+        ret->text[strcspn(ret->text, "\n")] = '\0';
+
+        const char *suffix = strstr(ret->code, "Exception");
+        int n = (int) (streq(suffix, "Exception") ? (size_t) (suffix - ret->code) : strlen(ret->code));
+        _cleanup_free_ char *word = xasprintf(" %.*s ", n, ret->code);
+        FOREACH(rule, rules, ELEMENTSOF(rules))
+                if (strstr(rule->codes, word) && strcasestr(ret->text, rule->text)) {
+                        ret->error = rule->error;
+                        ret->remedy = rule->remedy;
+                        return;
+                }
+}

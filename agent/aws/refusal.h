@@ -1,0 +1,21 @@
+#pragma once
+
+/* What an error reply from AWS says, in any of its protocols, and what to do about it. */
+
+#include "base/http.h"
+#include "core/sizes.h"
+
+typedef enum Remedy {
+        REMEDY_NONE,
+        REMEDY_RETRY,
+        REMEDY_CREDENTIALS, /* fetch them again, and retry */
+} Remedy;
+
+typedef struct Refusal {
+        char code[2 * WORD_SIZE];   /* empty if the reply is not AWS's, such as a proxy's page */
+        char text[REASON_SIZE / 2]; /* may be cut */
+        int error;
+        Remedy remedy;
+} Refusal;
+
+void refusal_decode(const HttpReply *reply, Refusal *ret);

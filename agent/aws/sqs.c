@@ -1,0 +1,262 @@
+#include "aws/sqs.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "aws/valid.h"
+#include "base/clock.h"
+
+enum {
+        WAIT_SECONDS = 20,
+        VISIBILITY_SECONDS = 30,
+        /* Room for ten plain bodies of SQS's largest size, 1 MiB, or for one with every byte escaped as six. */
+        BATCH_BYTES_MAX = 11 * 1024 * 1024,
+};
+
+/* A batch beyond that comes back when its visibility ends, and must then be met one message at a time. */
+#define ONE_BY_ONE_SPAN (4 * VISIBILITY_SECONDS * USEC_PER_SEC)
+
+typedef struct Operation Operation;
+
+struct Queue {
+        Aws *aws;
+        char *name; /* or the URL, as it was given */
+        char *url;  /* NULL until it is known */
+        Operation *receive;
+        usec_t one_by_one_until;
+};
+
+struct Operation {
+        Queue *queue;
+        AwsRequest request;
+        cJSON *body;
+        Done done;
+};
+
+Queue *queue_new(Aws *aws, const char *name_or_url) {
+        Queue *queue = new0(Queue);
+
+        queue->aws = aws;
+        queue->name = xstrdup(name_or_url);
+        return queue;
+}
+
+void queue_free(Queue *queue) {
+        if (!queue)
+                return;
+        free(queue->name);
+        free(queue->url);
+        free(queue);
+}
+
+static void operation_finish(void *userdata, const Result *result) {
+        Operation *operation = userdata;
+        Queue *queue = operation->queue;
+        Done done = operation->done;
+
+        if (result->error == -ENOENT)
+                free(TAKE_PTR(queue->url));
+        if (queue->receive == operation) {
+                queue->receive = NULL;
+                if (result->error == -EFBIG)
+                        queue->one_by_one_until = clock_boottime() + ONE_BY_ONE_SPAN;
+        }
+        cJSON_Delete(operation->body);
+        free(operation);
+        done_with(done, result);
+}
+
+static void operation_send(Operation *operation, const char *url) {
+        cJSON_AddStringToObject(operation->body, "QueueUrl", url);
+        aws_call_json(operation->queue->aws, operation->request, operation->body,
+                      (Done){ operation_finish, operation });
+}
+
+static void on_queue_url(void *userdata, const Result *result) {
+        Operation *operation = userdata;
+
+        if (result->error < 0) {
+                operation_finish(operation, result);
+                return;
+        }
+        free(operation->queue->url);
+        operation->queue->url = xstrdup(result->data);
+        operation_send(operation, result->data);
+}
+
+static bool is_url(const char *text) {
+        return startswith(text, "https://") || startswith(text, "http://");
+}
+
+static int deliver_url(const HttpReply *reply, usec_t now, Done done) {
+        _cleanup_json_ cJSON *json = json_parse(reply->body, reply->size);
+
+        if (!is_url(json_string(json, "QueueUrl")))
+                return -EBADMSG;
+        done_with(done, &(Result){ .data = json_string(json, "QueueUrl") });
+        return 0;
+}
+
+static Operation *operation_new(Queue *queue, AwsRequest request, Done done) {
+        Operation *operation = new0(Operation);
+
+        request.service = AWS_SQS;
+        request.resource = queue->name;
+        *operation = (Operation){ queue, request, cJSON_CreateObject(), done };
+        return operation;
+}
+
+static void operation_start(Operation *operation) {
+        Queue *queue = operation->queue;
+        const char *url = is_url(queue->name) ? queue->name : queue->url;
+
+        if (url) {
+                operation_send(operation, url);
+                return;
+        }
+
+        _cleanup_json_ cJSON *body = cJSON_CreateObject();
+        cJSON_AddStringToObject(body, "QueueName", queue->name);
+        aws_call_json(queue->aws, (AwsRequest){ AWS_SQS, "GetQueueUrl", queue->name, .deliver = deliver_url }, body,
+                      (Done){ on_queue_url, operation });
+}
+
+static int deliver_sent(const HttpReply *reply, usec_t now, Done done) {
+        _cleanup_json_ cJSON *json = json_parse(reply->body, reply->size);
+
+        if (isempty(json_string(json, "MessageId")))
+                return -EBADMSG;
+        done_with(done, &(Result){ .aws_now = now });
+        return 0;
+}
+
+void sqs_send(Queue *queue, const char *body, Done done) {
+        Operation *operation =
+                operation_new(queue, (AwsRequest){ .action = "SendMessage", .deliver = deliver_sent }, done);
+
+        cJSON_AddStringToObject(operation->body, "MessageBody", body);
+        operation_start(operation);
+}
+
+static int deliver_deleted(const HttpReply *reply, usec_t now, Done done) {
+        _cleanup_json_ cJSON *json = json_parse(reply->body, reply->size);
+
+        if (reply->size > 0 && !cJSON_IsObject(json))
+                return -EBADMSG;
+        done_with(done, &(Result){ .aws_now = now });
+        return 0;
+}
+
+void sqs_delete(Queue *queue, const char *receipt, Done done) {
+        AwsRequest request = { .action = "DeleteMessage", .deliver = deliver_deleted };
+        Operation *operation = operation_new(queue, request, done);
+
+        cJSON_AddStringToObject(operation->body, "ReceiptHandle", receipt);
+        operation_start(operation);
+}
+
+/* The UTF-16 unit of a \uXXXX escape at `text`, or -1. */
+static long escaped_unit(const char *text) {
+        char digits[5] = "";
+
+        if (text[0] != '\\' || text[1] != 'u')
+                return -1;
+        memcpy(digits, text + 2, strnlen(text + 2, 4));
+        return strspn(digits, "0123456789abcdefABCDEF") == 4 ? strtol(digits, NULL, 16) : -1;
+}
+
+/* One NUL or half a surrogate pair in one body would make the whole batch unreadable, each time it came. */
+static void replace_odd_escapes(char *text) {
+        static const char replacement[6] = { '\\', 'u', 'f', 'f', 'f', 'd' };
+
+        for (char *p = text; (p = strchr(p, '\\')) && p[1] != '\0'; p += 2) {
+                long unit = escaped_unit(p);
+
+                if (unit >= 0xd800 && unit < 0xdc00 && (escaped_unit(p + 6) & 0x1fc00) == 0xdc00)
+                        p += 6;
+                else if (unit == 0 || (unit >= 0xd800 && unit < 0xe000))
+                        memcpy(p, replacement, sizeof replacement);
+        }
+}
+
+static bool message_decode(const cJSON *json, SqsMessage *ret) {
+        const char *id = json_string(json, "MessageId"), *body = json_string(json, "Body");
+        const char *sender = json_string(json, "Attributes", "SenderId");
+        const char *sent = json_string(json, "Attributes", "SentTimestamp");
+
+        *ret = (SqsMessage){ .id = id ? id : "",
+                             .receipt = json_string(json, "ReceiptHandle"),
+                             .body = body ? body : "" };
+
+        /* "<role id>:<session name>", and EC2 names an instance's session after the instance. */
+        const char *colon = sender ? strchr(sender, ':') : NULL;
+        if (colon && instance_id_is_valid(colon + 1))
+                TEXT_SET(ret->sender, colon + 1);
+
+        int64_t milliseconds = sent ? strtoll(sent, NULL, 10) : 0;
+        if (milliseconds > 0 && milliseconds < USEC_NEVER / USEC_PER_MSEC)
+                ret->sent = milliseconds * USEC_PER_MSEC;
+        return !isempty(ret->receipt) && strlen(ret->receipt) < RECEIPT_SIZE;
+}
+
+int sqs_decode_batch(const char *text, size_t size, SqsBatch *ret) {
+        _cleanup_free_ char *copy = xmemdup(text, size);
+        SqsBatch batch = { 0 };
+        const cJSON *message;
+
+        replace_odd_escapes(copy);
+        _cleanup_json_ cJSON *json = json_parse(copy, size);
+        const cJSON *messages = json_at(json, "Messages");
+        if (!cJSON_IsObject(json) || (json->child && !cJSON_IsArray(messages)))
+                return -EBADMSG;
+
+        cJSON_ArrayForEach(message, messages)
+                if (batch.n_messages == SQS_BATCH_MAX || !message_decode(message, &batch.messages[batch.n_messages++]))
+                        return -EBADMSG;
+        batch.document = TAKE_PTR(json);
+        *ret = batch;
+        return 0;
+}
+
+void sqs_batch_clear(SqsBatch *batch) {
+        cJSON_Delete(TAKE_PTR(batch->document));
+}
+
+static int deliver_batch(const HttpReply *reply, usec_t now, Done done) {
+        _cleanup_(sqs_batch_clear) SqsBatch batch = { 0 };
+
+        if (sqs_decode_batch(reply->body, reply->size, &batch) < 0)
+                return -EBADMSG;
+        done_with(done, &(Result){ .aws_now = now, .data = &batch });
+        return 0;
+}
+
+void sqs_receive(Queue *queue, Done done) {
+        static const char *const attributes[] = { "SenderId", "SentTimestamp" };
+        const AwsRequest request = {
+                .action = "ReceiveMessage",
+                .timeout = (WAIT_SECONDS + 5) * USEC_PER_SEC,
+                .reply_max = BATCH_BYTES_MAX,
+                .deliver = deliver_batch,
+        };
+
+        if (queue->receive) {
+                done_fail(done, -EBUSY, "sqs:ReceiveMessage on %s: another is under way", queue->name);
+                return;
+        }
+
+        queue->receive = operation_new(queue, request, done);
+        cJSON *body = queue->receive->body;
+        cJSON_AddNumberToObject(body, "MaxNumberOfMessages",
+                                clock_boottime() < queue->one_by_one_until ? 1 : SQS_BATCH_MAX);
+        cJSON_AddNumberToObject(body, "WaitTimeSeconds", WAIT_SECONDS);
+        cJSON_AddNumberToObject(body, "VisibilityTimeout", VISIBILITY_SECONDS);
+        cJSON_AddItemToObject(body, "MessageSystemAttributeNames",
+                              cJSON_CreateStringArray(attributes, ELEMENTSOF(attributes)));
+        operation_start(queue->receive);
+}
+
+void sqs_receive_cancel(Queue *queue) {
+        if (queue->receive)
+                aws_cancel(queue->aws, TAKE_PTR(queue->receive));
+}
