@@ -1,6 +1,15 @@
 #include "base/json.h"
 
+#include <ctype.h>
 #include <string.h>
+
+/* cJSON reads four characters that are not all hexadecimal as zero too. */
+static bool escape_is_nul(const char digits[4]) {
+        for (size_t i = 0; i < 4; i++)
+                if (!isxdigit((unsigned char) digits[i]))
+                        return true;
+        return memcmp(digits, "0000", 4) == 0;
+}
 
 /* cJSON would cut a string at \u0000, and recurse a thousand levels deep. */
 static bool json_is_tame(const char *text, size_t size) {
@@ -13,7 +22,7 @@ static bool json_is_tame(const char *text, size_t size) {
                 if (c == '\0')
                         return false;
                 if (in_string && c == '\\') {
-                        if (size - i >= 6 && memcmp(text + i, "\\u0000", 6) == 0)
+                        if (size - i >= 6 && text[i + 1] == 'u' && escape_is_nul(text + i + 2))
                                 return false;
                         i++;
                 } else if (c == '"')
