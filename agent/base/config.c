@@ -1,0 +1,227 @@
+#include "base/config.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fnmatch.h>
+#include <string.h>
+
+#include "base/config-file.h"
+#include "base/config-values.h"
+#include "base/file.h"
+#include "base/log.h"
+#include "base/strv.h"
+
+/* Where a key was last set. */
+typedef struct Origin {
+        const char *path; /* NULL: nowhere */
+        unsigned line;
+} Origin;
+
+typedef struct Loader {
+        Config config;
+        Origin *origins; /* in the order of config_keys */
+        const char *section;
+        bool in_unknown_section;
+        bool failed;
+} Loader;
+
+static void loader_fail(Loader *loader, Origin origin, const char *cause, const char *more) {
+        log_error("%s:%u: %s%s", origin.path, origin.line, cause, more);
+        loader->failed = true;
+}
+
+static bool loader_take_setting(Loader *loader, const ConfigLine *line, char *error) {
+        const ConfigKey *key = config_key_find(loader->section, line->key, error);
+        char cause[REASON_SIZE];
+
+        if (!key)
+                return false;
+
+        Origin *origin = &loader->origins[key - config_keys], earlier = *origin;
+        *origin = (Origin){ line->path, line->number };
+        if (earlier.path == line->path)
+                TEXT_FORMAT(cause, "already set on line %u; keep one of the two", earlier.line);
+        else if (config_key_set(key, &loader->config, line->value, cause))
+                return true;
+        text_format(error, REASON_SIZE, "%s.%s: %s", key->section, key->name, cause);
+        return false;
+}
+
+static void on_line(void *userdata, const ConfigLine *line) {
+        const char *hint = line->follows_open_list ? " (a value cannot continue from the line before)" : "";
+        Origin here = { line->path, line->number };
+        Loader *loader = userdata;
+        char error[REASON_SIZE];
+
+        if (line->section) {
+                loader->section = config_section_find(line->section, error);
+                loader->in_unknown_section = !loader->section;
+                if (!loader->section)
+                        loader_fail(loader, here, error, "");
+        }
+        if (line->problem)
+                loader_fail(loader, here, line->problem, hint);
+        else if (line->key && !loader->in_unknown_section && !loader_take_setting(loader, line, error))
+                loader_fail(loader, here, error, hint);
+}
+
+static void loader_read(Loader *loader, const char *path, bool is_optional) {
+        loader->section = NULL;
+        loader->in_unknown_section = false;
+
+        int r = config_file_read(path, on_line, loader);
+        if (r >= 0 || (r == -ENOENT && is_optional))
+                return;
+        if (r == -EILSEQ)
+                log_error("%s: this is UTF-16, or not text at all; save it as UTF-8", path);
+        else if (r == -EFBIG)
+                log_error("%s: the file is larger than %d KiB", path, CONFIG_FILE_MAX / 1024);
+        else
+                log_error_errno(r, "%s: cannot be read: %m", path);
+        loader->failed = true;
+}
+
+static int is_drop_in(const struct dirent *entry) {
+        return fnmatch("*.conf", entry->d_name, FNM_PERIOD) == 0;
+}
+
+static int drop_ins_list(char ***paths) {
+        _cleanup_free_ char *directory = root_path(CONFIG_DIR "/conf.d");
+        _cleanup_free_ struct dirent **entries = NULL;
+
+        int n = scandir(directory, &entries, is_drop_in, alphasort);
+        if (n < 0 && errno != ENOENT)
+                return log_error_errno(errno, "%s: cannot be read: %m", directory);
+        for (int i = 0; i < n; i++) {
+                strv_consume(paths, xasprintf("%s/%s", directory, entries[i]->d_name));
+                free(entries[i]);
+        }
+        return 0;
+}
+
+static Origin loader_origin(const Loader *loader, const char *section, const char *name) {
+        char error[REASON_SIZE];
+
+        return loader->origins[config_key_find(section, name, error) - config_keys];
+}
+
+/* The setting that leaves the key with nothing to do, or NULL. */
+static const char *key_idled_by(const ConfigKey *key, const Settings *settings) {
+        switch (key->scope) {
+        case SCOPE_ALWAYS:
+                break;
+        case SCOPE_TABLE:
+                return settings->mode == COORDINATION_TABLE ? NULL : "coordination.mode is not table";
+        case SCOPE_KUBERNETES:
+                return settings->type != CLUSTER_NONE ? NULL : "cluster.type is none";
+        case SCOPE_MICROK8S:
+                return settings->type == CLUSTER_MICROK8S ? NULL : "cluster.type is not microk8s";
+        }
+        return NULL;
+}
+
+/* Only a warning, so that one file in an image can serve groups of several kinds. */
+static void loader_drop_idle_keys(Loader *loader) {
+        FOREACH(key, config_keys, n_config_keys) {
+                const char *reason = key_idled_by(key, &loader->config.settings);
+                Origin origin = loader->origins[key - config_keys];
+
+                if (!reason || !origin.path)
+                        continue;
+                log_warning("%s:%u: %s.%s is ignored, because %s", origin.path, origin.line, key->section, key->name,
+                            reason);
+                config_key_reset(key, &loader->config);
+        }
+}
+
+static void loader_check_together(Loader *loader) {
+        const Config *config = &loader->config;
+        const Settings *settings = &config->settings;
+        Origin name = loader_origin(loader, "cluster", "name");
+        Origin launch_hook = loader_origin(loader, "lifecycle", "launch_hook");
+
+        if (settings->type == CLUSTER_MICROK8S && settings->mode != COORDINATION_TABLE)
+                loader_fail(loader, loader_origin(loader, "coordination", "mode"),
+                            "coordination.mode: microk8s needs mode = table, or each node would found a cluster", "");
+        if (streq(settings->launch_hook, settings->terminate_hook))
+                loader_fail(loader,
+                            launch_hook.path ? launch_hook : loader_origin(loader, "lifecycle", "terminate_hook"),
+                            "lifecycle.launch_hook and terminate_hook must differ: a hook serves one transition", "");
+        if (settings->mode != COORDINATION_TABLE || !name.path)
+                return;
+        if (!config->table && !rule_table.accepts(settings->name))
+                loader_fail(loader, name, "cluster.name: set coordination.table too, as this is not ",
+                            rule_table.wanted);
+        if (!config->queue && !rule_queue.accepts(settings->name))
+                loader_fail(loader, name, "cluster.name: set coordination.queue too, as this is not ",
+                            rule_queue.wanted);
+}
+
+static void loader_complete(Loader *loader, const char *main_path) {
+        Settings *settings = &loader->config.settings;
+
+        if (!loader_origin(loader, "cluster", "type").path) {
+                log_error("cluster.type is not set: write \"type = microk8s\" or \"type = none\" under [cluster] in %s",
+                          main_path);
+                loader->failed = true;
+                return;
+        }
+        if (!loader_origin(loader, "coordination", "mode").path && settings->type == CLUSTER_MICROK8S)
+                settings->mode = COORDINATION_TABLE;
+        settings->has_target_groups = strv_length(loader->config.target_groups) > 0;
+        loader_check_together(loader);
+        if (!loader->failed)
+                loader_drop_idle_keys(loader);
+}
+
+int config_load(Config *ret) {
+        _cleanup_free_ Origin *origins = new_array(Origin, n_config_keys);
+        _cleanup_free_ char *main_path = root_path(CONFIG_DIR "/muster.conf");
+        _cleanup_strv_ char **drop_ins = NULL;
+        Loader loader = { .origins = origins, .failed = drop_ins_list(&drop_ins) < 0 };
+
+        FOREACH(key, config_keys, n_config_keys)
+                config_key_reset(key, &loader.config);
+        loader_read(&loader, main_path, true);
+        STRV_FOREACH(path, drop_ins)
+                loader_read(&loader, *path, false);
+        /* After an error, what is missing or at odds may only be its echo. */
+        if (!loader.failed)
+                loader_complete(&loader, main_path);
+
+        if (loader.failed) {
+                config_done(&loader.config);
+                return -EINVAL;
+        }
+        *ret = loader.config;
+        return 0;
+}
+
+void config_done(Config *config) {
+        free(config->table);
+        free(config->queue);
+        strv_free(config->addons);
+        strv_free(config->api_names);
+        strv_free(config->target_groups);
+        free(config->labels);
+        free(config->taints);
+        *config = (Config){ 0 };
+}
+
+void config_print(const Config *config, FILE *out) {
+        const char *section = NULL;
+
+        FOREACH(key, config_keys, n_config_keys) {
+                if (key_idled_by(key, &config->settings))
+                        continue;
+                if (!streq(section, key->section))
+                        fprintf(out, "%s[%s]\n", section ? "\n" : "", key->section);
+                section = key->section;
+
+                _cleanup_free_ char *value = config_key_format(key, config);
+                if (isempty(value) && !key->kind->may_be_empty)
+                        fprintf(out, "# %s is found at run time\n", key->name);
+                else
+                        fprintf(out, "%s =%s%s\n", key->name, isempty(value) ? "" : " ", value);
+        }
+}

@@ -1,0 +1,260 @@
+#include <fcntl.h>
+
+#include "base/config.h"
+#include "base/strv.h"
+#include "scratch.h"
+
+#define MAIN "/etc/muster/muster.conf"
+#define DROP_IN "/etc/muster/conf.d/"
+#define MICROK8S "[cluster]\ntype = microk8s\n"
+#define ARN "arn:aws:elasticloadbalancing:eu-west-1:123456789012:targetgroup/web/73e2d6bc24d8a067"
+
+static const char *logged;
+
+static int load(const char *text, Config *config) {
+        if (text)
+                scratch_write(MAIN, text, 0644);
+
+        int real = capture_begin(), r = config_load(config);
+        logged = capture_end(real);
+        return r;
+}
+
+static char *printed(const char *text) {
+        _cleanup_(config_done) Config config = { 0 };
+        char *result;
+        size_t size;
+
+        if (load(text, &config) < 0)
+                fail_msg("%s", logged);
+
+        FILE *out = open_memstream(&result, &size);
+        config_print(&config, out);
+        fclose(out);
+        return result;
+}
+
+static void assert_refused(const char *text, const char *message) {
+        Config config = { 0 };
+
+        assert_int_equal(load(text, &config), -EINVAL);
+        assert_contains(logged, message);
+}
+
+static void test_defaults(void **state) {
+        _cleanup_(config_done) Config config = { 0 };
+
+        assert_string_taken(printed(MICROK8S),
+                            "[cluster]\ntype = microk8s\n# name is found at run time\nrole = control-plane\n\n"
+                            "[coordination]\nmode = table\n# table is found at run time\n# queue is found at run time\n"
+                            "lease = 20s\nreconcile = 1m\n\n"
+                            "[microk8s]\naddons = dns, rbac\napi_names =\n\n"
+                            "[node]\nlabels =\ntaints =\n\n"
+                            "[lifecycle]\nlaunch_hook = muster-launch\nterminate_hook = muster-terminate\n"
+                            "join_timeout = 15m\non_failure = abandon\ntarget_groups =\n\n"
+                            "[drain]\ntimeout = 10m\nforce = yes\nvolume_timeout = 2m\non_rebalance = report\n"
+                            "rebalance_expiry = 30m\nmaintenance_lead = 15m\n\n"
+                            "[hooks]\ntimeout = 5m\n");
+
+        assert_int_equal(load("[cluster]\ntype = none", &config), 0);
+        assert_string_equal(logged, "");
+        assert_int_equal(config.settings.mode, COORDINATION_NONE);
+        assert_null(config.table);
+        assert_string_equal(config.labels, "");
+        assert_false(config.settings.has_target_groups);
+}
+
+static void test_every_key_survives_printing(void **state) {
+        _cleanup_(config_done) Config config = { 0 };
+        const Settings *settings = &config.settings;
+        _cleanup_free_ char *text = printed(
+                MICROK8S "name = my shop\nrole = worker\n"
+                         "[coordination]\ntable = t.1\nqueue = https://sqs.example/1/q\nlease = 90s\nreconcile = 1h\n"
+                         "[microk8s]\naddons =\napi_names = K8s.example.com, 10.0.0.1, ::1, 10.0.0.1\n"
+                         "[node]\nlabels = a=b , c=\ntaints = k=v:noschedule\n"
+                         "[lifecycle]\nlaunch_hook = in\nterminate_hook = out\njoin_timeout = 1h 30 min\n"
+                         "on_failure = hold\ntarget_groups = " ARN "\n"
+                         "[drain]\ntimeout = 2d\nforce = off\nvolume_timeout = 0\non_rebalance = cordon\n"
+                         "rebalance_expiry = 3s\nmaintenance_lead = 4s\n[hooks]\ntimeout = 5s\n");
+
+        assert_int_equal(load(text, &config), 0);
+        assert_int_equal(settings->type, CLUSTER_MICROK8S);
+        assert_string_equal(settings->name, "my shop");
+        assert_int_equal(settings->role, ROLE_WORKER);
+        assert_int_equal(settings->mode, COORDINATION_TABLE);
+        assert_string_equal(config.table, "t.1");
+        assert_string_equal(config.queue, "https://sqs.example/1/q");
+        assert_int_equal(settings->lease, 90 * USEC_PER_SEC);
+        assert_int_equal(settings->reconcile, USEC_PER_HOUR);
+        assert_null(config.addons);
+        assert_string_taken(strv_join(config.api_names, " "), "k8s.example.com 10.0.0.1 ::1");
+        assert_string_equal(config.labels, "a=b,c=");
+        assert_string_equal(config.taints, "k=v:NoSchedule");
+        assert_string_equal(settings->launch_hook, "in");
+        assert_string_equal(settings->terminate_hook, "out");
+        assert_int_equal(settings->join_timeout, 90 * USEC_PER_MINUTE);
+        assert_int_equal(settings->on_failure, ON_FAILURE_HOLD);
+        assert_true(settings->has_target_groups && strv_contains(config.target_groups, ARN));
+        assert_int_equal(settings->drain_timeout, 48 * USEC_PER_HOUR);
+        assert_false(settings->drain_force);
+        assert_int_equal(settings->volume_timeout, 0);
+        assert_int_equal(settings->on_rebalance, ON_REBALANCE_CORDON);
+        assert_int_equal(settings->rebalance_expiry, 3 * USEC_PER_SEC);
+        assert_int_equal(settings->maintenance_lead, 4 * USEC_PER_SEC);
+        assert_int_equal(settings->hook_timeout, 5 * USEC_PER_SEC);
+}
+
+static void test_files_as_people_save_them(void **state) {
+        _cleanup_free_ char *expected = printed(MICROK8S "name = Shop\n[microk8s]\naddons =\n");
+        static const char *const spellings[] = {
+                "\xef\xbb\xbf[cluster]\r\ntype = microk8s\r\nname = Shop\r\n[microk8s]\r\naddons =\r\n",
+                "[cluster]\rtype = microk8s\rname = Shop\r[microk8s]\raddons =\r",
+                "    [cluster]\n\ttype=microk8s\n      name\t=\tShop  \n\n  [ microk8s ]\n    addons=",
+                "[CLUSTER]\nType = MicroK8s\nNAME = Shop\n[MicroK8s]\nAddons = ,\n",
+                "[cluster]\ntype = \"microk8s\" # x\nname = 'Shop';x\n[microk8s]\naddons = \"\"\n",
+                "# caf\xe9\n[cluster] ; x\ntype = microk8s ; it's\n ;x\nname = Shop\t# a=b\n[microk8s]#x\naddons = # "
+                "no\n",
+                "[cluster]\ntype: microk8s\n[microk8s]\naddons:\n[cluster]\nname\xc2\xa0=\xc2\xa0Shop\n",
+        };
+
+        FOREACH(text, spellings, ELEMENTSOF(spellings))
+                assert_string_taken(printed(*text), expected);
+}
+
+static char *labels_of_size(size_t size) {
+        char *labels = new_array(char, size + 1);
+
+        for (int i = 0; strlen(labels) + 20 < size; i++)
+                text_append(labels, size + 1, "key%d=v,", i);
+        text_append(labels, size + 1, "last=%040d", 0);
+        return labels;
+}
+
+static void test_sizes(void **state) {
+        _cleanup_free_ char *fits = labels_of_size(CONFIG_LABELS_MAX), *over = labels_of_size(CONFIG_LABELS_MAX + 1);
+        _cleanup_free_ char *filler = text_repeat('x', CONFIG_FILE_MAX + 1);
+        _cleanup_(config_done) Config config = { 0 };
+        char text[16384];
+
+        TEXT_FORMAT(text, MICROK8S "# %.999s = 1\n[node]\nlabels = %s\n", filler, fits);
+        assert_int_equal(load(text, &config), 0);
+        assert_string_equal(config.labels, fits);
+        TEXT_FORMAT(text, MICROK8S "[node]\nlabels = %s\n", over);
+        assert_refused(text, ":4: node.labels: the list is longer than 4096 bytes");
+        TEXT_FORMAT(text, MICROK8S "name = %.256s\n", filler);
+        assert_refused(text, "up to 255");
+        TEXT_FORMAT(text, MICROK8S "name%300s = shop\n", "x");
+        assert_refused(text, ":3: expected");
+        assert_refused(filler, "larger than 64 KiB");
+}
+
+static void test_errors_name_line_and_cure(void **state) {
+        static const struct {
+                const char *text, *message;
+        } cases[] = {
+                { "[cluter]", ":3: unknown section [cluter]; the nearest is [cluster]" },
+                { "rol = worker", ":3: unknown key \"rol\"; the nearest is \"role\" in [cluster]" },
+                { "[hooks]\ntimout = 1s", "the nearest is \"timeout\" in [hooks]" },
+                { "drain.force = no", "the nearest is \"force\" in [drain]" },
+                { "timeout = 1s", ":3: the key \"timeout\" belongs under [drain] or [hooks]" },
+                { "TYPE = none", ":3: cluster.type: already set on line 2" },
+                { "role = controlplane", "is not one of control-plane, worker; did you mean control-plane?" },
+                { "name =", "cluster.name: the value is missing" },
+                { "name = shop;x", "is not a cluster name" },
+                { "name = \"shop", "never closed" },
+                { "name = \xe2\x80\x9cshop\xe2\x80\x9d", "curly quote" },
+                { "name = my.shop", ":3: cluster.name: set coordination.queue too" },
+                { "worker", ":3: expected \"key = value\"" },
+                { "[drain", ":3: expected a heading" },
+                { "[drain] force = no", "alone on its line" },
+                { "[drain]\nforce = maybe", "neither yes nor no" },
+                { "[drain]\ntimeout = 600", ":4: drain.timeout: 600 needs a unit: write 600s for seconds" },
+                { "[drain]\ntimeout = 1.5h", "not a span" },
+                { "[drain]\ntimeout = 1h30", "not a span" },
+                { "[drain]\ntimeout = 1m1m", "not a span" },
+                { "[drain]\ntimeout = 500ms", "not a span" },
+                { "[drain]\ntimeout = -1s", "not a span" },
+                { "[drain]\ntimeout = 0", "from 1s to 48h" },
+                { "[drain]\ntimeout = 48h1s", "from 1s to 48h" },
+                { "[drain]\ntimeout = 99999999999999999999d", "from 1s to 48h" },
+                { "[coordination]\nlease = 1s", "from 2s to 10m" },
+                { "[coordination]\nmode = none", ":4: coordination.mode: microk8s needs mode = table" },
+                { "[coordination]\nqueue = arn:aws:sqs:eu-west-1:1:q", "URL or name" },
+                { "[microk8s]\naddons = dns rbac", "put commas between items" },
+                { "[microk8s]\naddons = \"dns\", \"rbac\"", "around the whole value" },
+                { "[microk8s]\naddons = --help", "is not an add-on" },
+                { "[microk8s]\napi_names = k8s.example.com:16443", "no scheme or port" },
+                { "[microk8s]\napi_names = 10.0.0.256", "is not a DNS name or an IP address" },
+                { "[node]\nlabels = muster/role=x", "muster keeps for itself" },
+                { "[node]\nlabels = a=b,\n  c=d", "cannot continue from the line before" },
+                { "[node]\ntaints = a=b", ":4: node.taints: the taint \"a=b\" must end in" },
+                { "[lifecycle]\ntarget_groups = web", "is not an ARN" },
+                { "[lifecycle]\nterminate_hook = muster-launch", ":4: lifecycle.launch_hook and terminate_hook must" },
+        };
+
+        FOREACH(c, cases, ELEMENTSOF(cases)) {
+                _cleanup_free_ char *text = xasprintf(MICROK8S "%s\n", c->text);
+
+                assert_refused(text, c->message);
+        }
+}
+
+static void test_every_error_is_logged(void **state) {
+        assert_refused(NULL, "cluster.type is not set");
+        assert_refused("type = none\r\n\r\n[nod]\r\nlabels = a=b\r\n[cluster]\r\ntype = eks\r\n", MAIN ":1: the key");
+        assert_contains(logged, MAIN ":3: unknown section");
+        assert_null(strstr(logged, ":4:"));
+        assert_contains(logged, MAIN ":6: cluster.type: \"eks\" is not one of none, microk8s");
+}
+
+static void test_utf16(void **state) {
+        scratch_write(MAIN, "", 0644);
+        _cleanup_close_ int fd = open(SCRATCH(MAIN), O_WRONLY);
+
+        assert_int_equal(fd_write_all(fd, "\xff\xfe[\0c\0", 6), 0);
+        assert_refused(NULL, "save it as UTF-8");
+}
+
+static void test_drop_ins(void **state) {
+        scratch_write(DROP_IN "20-b.conf", "[drain]\ntimeout = 3m\n", 0644);
+        scratch_write(DROP_IN "10-a.conf", MICROK8S "[drain]\ntimeout = 2m\n[microk8s]\naddons = dns\n", 0644);
+        scratch_write(DROP_IN "30-c.conf.bak", "garbage", 0644);
+        scratch_write(DROP_IN ".#10-a.conf", "garbage", 0644);
+
+        _cleanup_free_ char *alone = printed(NULL), *text = printed("[drain]\ntimeout = 1m\nforce = no\n");
+        assert_contains(alone, "timeout = 3m\nforce = yes\n");
+        assert_contains(text, "timeout = 3m\nforce = no\n");
+        assert_contains(text, "addons = dns\n");
+
+        scratch_write(DROP_IN "40-d.conf", "force = yes\n", 0644);
+        assert_refused(NULL, "40-d.conf:1: the key \"force\" belongs under [drain]");
+        assert_int_equal(symlink("absent", SCRATCH(DROP_IN "50-e.conf")), 0);
+        assert_refused(NULL, "50-e.conf: cannot be read: No such file");
+}
+
+static void test_keys_that_do_not_apply(void **state) {
+        _cleanup_(config_done) Config config = { 0 };
+
+        assert_int_equal(load("[cluster]\ntype = none\n[node]\nlabels = a=b\n[coordination]\ntable = shop", &config),
+                         0);
+        assert_contains(logged, ":4: node.labels is ignored, because cluster.type is none");
+        assert_contains(logged, ":6: coordination.table is ignored, because coordination.mode is not table");
+        assert_string_equal(config.labels, "");
+        assert_null(config.table);
+}
+
+int main(void) {
+        const struct CMUnitTest tests[] = {
+                scratch_test(test_defaults),
+                scratch_test(test_every_key_survives_printing),
+                scratch_test(test_files_as_people_save_them),
+                scratch_test(test_sizes),
+                scratch_test(test_errors_name_line_and_cure),
+                scratch_test(test_every_error_is_logged),
+                scratch_test(test_utf16),
+                scratch_test(test_drop_ins),
+                scratch_test(test_keys_that_do_not_apply),
+        };
+
+        return cmocka_run_group_tests(tests, NULL, NULL);
+}
