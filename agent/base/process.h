@@ -2,6 +2,7 @@
 
 /* Plain children on sd-event, for quick read-only queries. Whatever changes the machine is a job: see job.h. */
 
+#include <sys/queue.h>
 #include <systemd/sd-event.h>
 
 #include "core/basic.h"
@@ -54,3 +55,25 @@ DEFINE_CLEANUP(Runner *, runner_free)
 /* The child gets a process group of its own, which is killed whole at the deadline. Its stdin is /dev/null and its
  * directory /. It inherits no descriptor, no signal state, and none of the variables that systemd set for us. */
 void process_run(Runner *runner, const Command *command, OutcomeCallback callback, void *userdata);
+
+/* The rest is what job.c builds on. */
+
+typedef struct Task {
+        LIST_ENTRY(Task) link;
+        void (*abandon)(struct Task *task); /* must take the task off the list */
+} Task;
+
+struct Runner {
+        sd_event *event;
+        LIST_HEAD(, Task) tasks;
+        bool closing;
+};
+
+/* Our environment as a child gets it, with `added` on top. */
+char **process_environment(const char *const *added);
+
+/* Starts a program in a session of its own, to outlive us. */
+int process_detach(Runner *runner, const char *const *argv);
+
+/* Delivers an outcome with no output. */
+void outcome_fail(OutcomeCallback callback, void *userdata, int error);
