@@ -83,15 +83,16 @@ int imds_check_platform(void) {
 
 int imds_choose_endpoints(const char *ret[2]) {
         const char *url = getenv(ENDPOINT_VARIABLE), *mode = getenv(ENDPOINT_VARIABLE "_MODE");
+        bool either = !mode || mode[0] == '\0';
         int n = 0;
 
         if (!isempty(url)) {
                 ret[0] = url;
                 return 1;
         }
-        if (isempty(mode) || strcasecmp(mode, "IPv4") == 0)
+        if (either || strcasecmp(mode, "IPv4") == 0)
                 ret[n++] = "http://169.254.169.254";
-        if (isempty(mode) || strcasecmp(mode, "IPv6") == 0)
+        if (either || strcasecmp(mode, "IPv6") == 0)
                 ret[n++] = "http://[fd00:ec2::254]";
         return n > 0 ? n : -EINVAL;
 }
