@@ -14,6 +14,7 @@ typedef struct Result {
 
         union {
                 bool flag;
+                const char *text;
                 const Identity *identity;
                 Target target;
                 SpotNotice spot;

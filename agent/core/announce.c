@@ -1,0 +1,135 @@
+/* Tells the outside what has happened: the hook programs, one event at a time, and the node's item in the table. */
+
+#include <string.h>
+
+#include "core/internal.h"
+
+enum {
+        QUEUE_MAX = 2048,
+};
+
+static const char peer_launched[] = "peer-launched", peer_terminated[] = "peer-terminated";
+
+static Step announce_next, record_write;
+static Reply on_announced, on_recorded;
+
+static bool record_is_current(const Core *c) {
+        return c->recorded && c->recorded_phase == c->phase && streq(c->recorded_error, core_status(c).last_error);
+}
+
+void announce_steer(Core *c) {
+        bool recordable = c->settings.mode == COORDINATION_TABLE && c->saved.discovered;
+
+        task_keep(c, TASK_ANNOUNCE, c->herald.n_queue > 0, announce_next);
+        task_keep(c, TASK_RECORD, recordable && !record_is_current(c), record_write);
+}
+
+static Announcement *announce_add(Core *c, const char *event) {
+        Herald *h = &c->herald;
+
+        if (h->n_queue == QUEUE_MAX) {
+                core_log(c, LEVEL_WARNING, "Skipping the %s programs: %d events already wait for slow ones.", event,
+                         QUEUE_MAX);
+                return NULL;
+        }
+        Announcement *a = APPEND(h->queue, h->n_queue);
+        a->event = event;
+        return a;
+}
+
+void announce(Core *c, const char *event, const char *reason) {
+        Announcement *a = announce_add(c, event);
+
+        if (a && reason)
+                a->reason = xstrdup(reason);
+}
+
+void announce_alarm(Core *c, const char *reason) {
+        core_log(c, LEVEL_ERROR, "%s", reason);
+        announce(c, "alarm", reason);
+}
+
+/* The same news comes by message, perhaps twice, and again from the leader's own pass. */
+static bool announced_before(Herald *h, const char *event, const char *peer) {
+        FOREACH(old, h->recent, MIN(h->n_recent, ELEMENTSOF(h->recent)))
+                if (old->event == event && streq(old->peer, peer))
+                        return true;
+
+        Announced *latest = &h->recent[h->n_recent++ % ELEMENTSOF(h->recent)];
+        latest->event = event;
+        TEXT_SET(latest->peer, peer);
+        return false;
+}
+
+static Announcement *announce_find(Herald *h, const char *event, const char *peer) {
+        FOREACH(a, h->queue, h->n_queue)
+                if (a->event == event && streq(a->peer, peer))
+                        return a;
+        return NULL;
+}
+
+void announce_peer(Core *c, bool launched, const char *peer, const char *receipt) {
+        const char *event = launched ? peer_launched : peer_terminated;
+        Announcement *a = announce_find(&c->herald, event, peer);
+
+        if (!a && !streq(peer, c->saved.instance) && !announced_before(&c->herald, event, peer)) {
+                core_log(c, LEVEL_INFO, "Instance %s %s.", peer, launched ? "is in service" : "is terminated");
+                if (!launched)
+                        core_tell(c, DO(ACTION_RECORD_EXPIRE, .instance = peer));
+                a = announce_add(c, event);
+                if (a)
+                        TEXT_SET(a->peer, peer);
+        }
+
+        if (receipt && a) {
+                /* Only the newest receipt is sure to work. Had the older been another copy's, that comes back. */
+                free(a->receipt);
+                a->receipt = xstrdup(receipt);
+        } else if (receipt)
+                core_tell(c, DO(ACTION_MESSAGE_DELETE, .text = receipt));
+}
+
+static void announce_next(Core *c) {
+        const Announcement *a = &c->herald.queue[0];
+
+        task_ask(c, DO(ACTION_PROGRAMS, .name = a->event, .instance = a->peer, .text = a->reason), on_announced);
+}
+
+static void on_announced(Core *c, const Result *r) {
+        Herald *h = &c->herald;
+
+        task_failed(c, r);
+        if (h->queue[0].receipt)
+                core_tell(c, DO(ACTION_MESSAGE_DELETE, .text = h->queue[0].receipt));
+        free(h->queue[0].reason);
+        free(h->queue[0].receipt);
+        memmove(h->queue, h->queue + 1, --h->n_queue * sizeof *h->queue);
+        if (h->n_queue > 0)
+                announce_next(c);
+}
+
+void herald_done(Herald *herald) {
+        FOREACH(a, herald->queue, herald->n_queue) {
+                free(a->reason);
+                free(a->receipt);
+        }
+        free(herald->queue);
+}
+
+/* An idle node makes no calls, and so cannot keep moving an expiry. In those phases its item has none. */
+static void record_write(Core *c) {
+        bool idle = c->phase == PHASE_READY || c->phase == PHASE_DRAINED || c->phase == PHASE_WARM;
+
+        c->recorded = false;
+        c->recorded_phase = c->phase;
+        TEXT_SET(c->recorded_error, core_status(c).last_error);
+        task_need(c,
+                  DO(ACTION_RECORD_WRITE, .name = phase_to_string(c->phase), .text = c->recorded_error, .flag = !idle),
+                  on_recorded, record_write);
+}
+
+static void on_recorded(Core *c, const Result *r) {
+        c->recorded = true;
+        if (!record_is_current(c))
+                task_sleep(c, c->recorded_phase == c->phase ? USEC_PER_SEC : 0, record_write);
+}

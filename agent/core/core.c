@@ -1,0 +1,215 @@
+#include <inttypes.h>
+#include <string.h>
+
+#include "core/internal.h"
+
+Core *core_new(const Settings *settings, const Saved *saved, const char *boot_id, uint64_t seed) {
+        Core *c = new0(Core);
+
+        c->settings = *settings;
+        if (saved)
+                c->saved = *saved;
+        TEXT_SET(c->boot_id, boot_id);
+        c->random = seed;
+        return c;
+}
+
+void core_free(Core *c) {
+        if (!c)
+                return;
+        while (c->outbox)
+                free(core_take_action(c));
+        leader_free(c->leader);
+        herald_done(&c->herald);
+        plan_done(&c->drain.plan);
+        free(c);
+}
+
+/* SplitMix64. Nothing drawn here is a secret. */
+static uint64_t core_random(Core *c) {
+        uint64_t z = c->random += UINT64_C(0x9e3779b97f4a7c15);
+
+        z = (z ^ (z >> 30)) * UINT64_C(0xbf58476d1ce4e5b9);
+        z = (z ^ (z >> 27)) * UINT64_C(0x94d049bb133111eb);
+        return z ^ (z >> 31);
+}
+
+usec_t core_jitter(Core *c, usec_t span) {
+        return span - (usec_t) (core_random(c) % (uint64_t) (span / 2 + 1));
+}
+
+void core_random_id(Core *c, char id[static RANDOM_ID_SIZE]) {
+        uint64_t high = core_random(c), low = core_random(c);
+
+        text_format(id, RANDOM_ID_SIZE, "%016" PRIx64 "%016" PRIx64, high, low);
+}
+
+bool core_due(Core *c, usec_t when) {
+        if (when > c->now)
+                c->wakeup = MIN(c->wakeup, when);
+        return when <= c->now;
+}
+
+usec_t core_aws_now(const Core *c) {
+        return c->now + c->aws_offset;
+}
+
+usec_t core_patience(const Core *c, usec_t at_most) {
+        return MIN(at_most, 5 * c->settings.reconcile);
+}
+
+static void steer(Core *c) {
+        if (c->stopping) {
+                lease_steer(c);
+                return;
+        }
+        discover_steer(c);
+        if (!c->identified)
+                return;
+
+        notice_steer(c);
+        departure_steer(c);
+        join_steer(c);
+        failure_steer(c);
+        tidy_steer(c);
+        targets_steer(c);
+        watch_steer(c);
+        lease_steer(c);
+        lifecycle_steer(c);
+
+        Phase phase = node_phase(c);
+        if (phase != c->phase) {
+                core_log(c, LEVEL_INFO, "Phase: %s.", phase_to_string(phase));
+                c->phase = phase;
+                c->phase_since = c->now;
+        }
+        announce_steer(c);
+}
+
+/* Steers and runs tasks until nothing more follows from this moment. */
+static void settle(Core *c) {
+        Saved before;
+
+        if (c->started_at == 0)
+                c->started_at = c->phase_since = c->now;
+        do {
+                memcpy(&before, &c->saved, sizeof before);
+                c->wakeup = USEC_NEVER;
+                steer(c);
+                /* NOLINTNEXTLINE(bugprone-suspicious-memory-comparison,cert-exp42-c,cert-flp37-c): a byte copy */
+        } while (memcmp(&before, &c->saved, sizeof before) != 0 || tasks_run_one(c));
+}
+
+void core_step(Core *c, const Event *event) {
+        c->now = event->now;
+
+        switch (event->type) {
+        case EVENT_TIME:
+                break;
+        case EVENT_RESULT:
+                tasks_deliver(c, event->action, event->result);
+                break;
+        case EVENT_STOP:
+                for (TaskId id = 0; id < N_TASKS && !c->stopping; id++)
+                        if (id != TASK_LEASE && id != TASK_RESIGN)
+                                task_stop(c, id);
+                c->stopping = true;
+                break;
+        }
+        settle(c);
+}
+
+static const char *obey_drain(Core *c) {
+        if (!c->saved.was_ready || node_has_failed(c))
+                return "this node is not in service, so there is nothing to drain; see `muster status`";
+        departure_set_cause(c, CAUSE_OPERATOR, true, "`muster drain` was run");
+        return NULL;
+}
+
+static const char *obey_uncordon(Core *c) {
+        for (Cause cause = 0; cause < CAUSE_OPERATOR; cause++)
+                if (c->saved.causes[cause])
+                        return "this node is being emptied for a reason that still holds; see `muster status`";
+        departure_set_cause(c, CAUSE_OPERATOR, false, "`muster uncordon` was run");
+        departure_set_cause(c, CAUSE_REBALANCE, false, "`muster uncordon` was run");
+        return NULL;
+}
+
+static const char *obey_refound(Core *c) {
+        if (!c->joiner.held_by_workers || !task_is_busy(c, TASK_JOIN))
+                return "refound is only for a control-plane node that waits for it, when every control-plane node "
+                       "of the old cluster is terminated; see `muster status`";
+        core_log(c, LEVEL_WARNING, "`muster refound` was run: giving up the old cluster's workers.");
+        c->saved.refound = true;
+        return NULL;
+}
+
+bool core_obey(Core *c, usec_t now, Verb verb, char reply[static REASON_SIZE]) {
+        const char *refusal = "the daemon is starting or stopping; try again", *outcome = "";
+
+        c->now = now;
+        if (c->identified && !c->stopping)
+                switch (verb) {
+                case VERB_DRAIN:
+                        refusal = obey_drain(c);
+                        outcome = "Draining. Follow it with `muster status`, and undo it with `muster uncordon`.";
+                        break;
+                case VERB_UNCORDON:
+                        refusal = obey_uncordon(c);
+                        outcome = c->saved.cordoned || c->saved.drain != DRAIN_NOT_BEGUN
+                                          ? "Taking the node back into service."
+                                          : "muster has not cordoned this node; nothing was changed.";
+                        break;
+                case VERB_REFOUND:
+                        refusal = obey_refound(c);
+                        outcome = "Founding a new, empty cluster. The old workers will have themselves replaced.";
+                        break;
+                }
+        text_set(reply, REASON_SIZE, refusal ? refusal : outcome);
+        settle(c);
+        return !refusal;
+}
+
+Action *core_take_action(Core *c) {
+        Action *action = c->outbox;
+
+        if (action)
+                c->outbox = TAKE_PTR(action->next);
+        return action;
+}
+
+usec_t core_next_wakeup(const Core *c) {
+        return c->wakeup;
+}
+
+bool core_has_stopped(const Core *c) {
+        return c->stopping && !task_is_busy(c, TASK_RESIGN);
+}
+
+const Saved *core_saved(const Core *c) {
+        return c->identified ? &c->saved : NULL;
+}
+
+Status core_status(const Core *c) {
+        Status status = {
+                .phase = c->phase,
+                .phase_since = c->phase_since,
+                .leader = c->leader,
+                .waiting_for = "",
+                .last_error = c->identified && node_has_failed(c) ? c->saved.failure : c->last_error,
+                .reason = departure_reason(c),
+                .deadline = USEC_NEVER,
+                .messages = c->messages,
+        };
+
+        for (TaskId id = 0; id < N_TASKS && isempty(status.waiting_for); id++)
+                status.waiting_for = c->tasks[id].waiting.text;
+
+        if (c->phase == PHASE_FOUNDING || c->phase == PHASE_JOINING)
+                status.deadline = c->saved.was_ready ? USEC_NEVER : c->saved.join_deadline;
+        else if (c->phase == PHASE_DRAINING)
+                status.deadline = drain_deadline(c);
+        else if (c->phase != PHASE_LEFT && departure_is_final(c))
+                status.deadline = departure_window(c).until;
+        return status;
+}

@@ -1,0 +1,78 @@
+#pragma once
+
+/* Every decision of the agent, with no I/O, clock or library. The caller feeds it events, saves what core_saved()
+ * shows, and only then performs the actions. */
+
+#include "core/action.h"
+#include "core/saved.h"
+
+typedef struct Core Core;
+
+typedef enum Phase {
+        PHASE_STARTING,
+        PHASE_WARM,
+        PHASE_FOUNDING,
+        PHASE_JOINING,
+        PHASE_READY,
+        PHASE_DRAINING,
+        PHASE_DRAINED,
+        PHASE_LEAVING,
+        PHASE_LEFT,
+        PHASE_FAILED,
+} Phase;
+
+typedef enum EventType {
+        EVENT_TIME,
+        EVENT_RESULT,
+        EVENT_STOP, /* the daemon is to end: give up the lease, and start nothing */
+} EventType;
+
+typedef struct Event {
+        EventType type;
+        usec_t now; /* above 0, never stepped, and counting through hibernation */
+        uint64_t action;
+        const Result *result;
+} Event;
+
+typedef enum Verb {
+        VERB_DRAIN,
+        VERB_UNCORDON,
+        VERB_REFOUND,
+} Verb;
+
+typedef struct MessageCounts {
+        uint64_t handled, foreign, test, unparsable;
+} MessageCounts;
+
+/* Its texts are never NULL, and live until the next step. */
+typedef struct Status {
+        Phase phase;
+        usec_t phase_since;
+        bool leader;
+        const char *waiting_for;
+        const char *last_error;
+        const char *reason; /* of a departure */
+        usec_t deadline;    /* of the join or the departure; USEC_NEVER without one */
+        MessageCounts messages;
+} Status;
+
+/* `saved` may be NULL, or another instance's. All randomness comes from `seed`. */
+Core *core_new(const Settings *settings, const Saved *saved, const char *boot_id, uint64_t seed);
+void core_free(Core *c);
+
+void core_step(Core *c, const Event *event);
+
+/* An operator's verb. False if it is refused; `reply` says what happens, or why not. */
+bool core_obey(Core *c, usec_t now, Verb verb, char reply[static REASON_SIZE]);
+
+/* The oldest action not yet taken, for the caller to free(); or NULL. */
+Action *core_take_action(Core *c);
+
+usec_t core_next_wakeup(const Core *c);
+bool core_has_stopped(const Core *c);
+
+/* NULL until the instance is known. */
+const Saved *core_saved(const Core *c);
+Status core_status(const Core *c);
+
+const char *phase_to_string(Phase phase);

@@ -1,0 +1,93 @@
+/* Finds out which instance this is, and its group, cluster and hooks. */
+
+#include "core/internal.h"
+
+/* Auto Scaling may not list a new instance at once. */
+#define NO_GROUP_AFTER (15 * USEC_PER_SEC)
+
+static Step identify, discover;
+static Reply on_identity, on_placement, on_group, on_hooks;
+
+void discover_steer(Core *c) {
+        task_keep(c, TASK_IDENTIFY, !c->identified, identify);
+        task_keep(c, TASK_DISCOVER, c->identified, discover);
+}
+
+static void identify(Core *c) {
+        if (c->tasks[TASK_IDENTIFY].retries > 0)
+                task_waiting_for(c, "the instance metadata service");
+        task_need(c, DO(ACTION_IMDS_IDENTITY), on_identity, identify);
+}
+
+static void on_identity(Core *c, const Result *r) {
+        c->identity = *r->identity;
+        c->identified = true;
+        if (streq(c->saved.instance, c->identity.instance))
+                return;
+
+        if (!isempty(c->saved.instance))
+                core_log(c, LEVEL_WARNING, "The state file is that of %s, so this disk is a clone: starting afresh.",
+                         c->saved.instance);
+        c->saved = (Saved){ 0 };
+        TEXT_SET(c->saved.instance, c->identity.instance);
+}
+
+static void discover(Core *c) {
+        InstanceId self;
+
+        TEXT_SET(self.text, c->saved.instance);
+        if (!c->saved.discovered && c->tasks[TASK_DISCOVER].retries > 0)
+                task_waiting_for(c, "Auto Scaling to name this instance's group");
+        task_need(c, DO(ACTION_PLACEMENTS, .ids = &self, .n = 1), on_placement, discover);
+}
+
+static void discover_no_group(Core *c) {
+        if (c->saved.discovered && (c->target == TARGET_NONE || c->target == TARGET_DETACHED))
+                return;
+
+        bool needs_group = c->settings.mode != COORDINATION_NONE;
+        if (needs_group || c->target != TARGET_NONE || c->now < c->started_at + core_patience(c, NO_GROUP_AFTER)) {
+                task_waiting_for(c, "this instance to appear in an Auto Scaling group");
+                task_retry(c, discover);
+                return;
+        }
+        core_log(c, LEVEL_INFO, "This instance is in no Auto Scaling group.");
+        TEXT_SET(c->saved.cluster, c->settings.name);
+        c->saved.discovered = true;
+}
+
+static void on_placement(Core *c, const Result *r) {
+        const Placement *own = placement_find(r->placements, r->n_placements, c->saved.instance);
+
+        if (!own) {
+                discover_no_group(c);
+                return;
+        }
+        c->lifecycle = own->lifecycle;
+        TEXT_SET(c->saved.group, own->group);
+        task_need(c, DO(ACTION_HOOK_TIMEOUTS, .group = c->saved.group), on_hooks, discover);
+}
+
+static void on_hooks(Core *c, const Result *r) {
+        c->saved.hooks = r->hooks;
+
+        /* A node stays with the cluster that it joined, whatever becomes of the tag. */
+        if (c->saved.discovered && c->saved.standing != STANDING_OUTSIDE && !isempty(c->saved.cluster))
+                return;
+        if (isempty(c->settings.name)) {
+                task_need(c, DO(ACTION_GROUP, .group = c->saved.group), on_group, discover);
+                return;
+        }
+        TEXT_SET(c->saved.cluster, c->settings.name);
+        c->saved.discovered = true;
+}
+
+static void on_group(Core *c, const Result *r) {
+        if (r->n_groups == 0) {
+                task_waiting_for(c, "Auto Scaling to describe group %s", c->saved.group);
+                task_retry(c, discover);
+                return;
+        }
+        TEXT_SET(c->saved.cluster, isempty(r->groups[0].cluster) ? c->saved.group : r->groups[0].cluster);
+        c->saved.discovered = true;
+}

@@ -1,0 +1,194 @@
+/* Getting into a MicroK8s cluster. Every attempt starts here, by looking at what is really so: no exit code is
+ * believed, and no memory of an earlier attempt. */
+
+#include "core/internal.h"
+
+#define POLL USEC_PER_SEC
+
+static Step enrol_control_plane, enrol_choose;
+static Reply on_installation, on_cleaned, on_untagged, on_step_done, on_prepared, on_roster, on_members,
+        on_members_described;
+
+void enrol_begin(Core *c) {
+        task_need(c, DO(ACTION_INSPECT), on_installation, enrol_begin);
+}
+
+static void on_step_done(Core *c, const Result *r) {
+        enrol_begin(c);
+}
+
+static void enrol_undo(Core *c) {
+        if (!c->tasks[TASK_JOIN].has_failed)
+                task_complain(c, "`microk8s join` left this node outside the cluster; trying again with a new token.");
+        task_need(c, DO(ACTION_JOIN_CLEAN), on_cleaned, enrol_begin);
+}
+
+static void on_cleaned(Core *c, const Result *r) {
+        c->saved.standing = STANDING_OUTSIDE;
+        task_retry(c, enrol_begin);
+}
+
+static void on_untagged(Core *c, const Result *r) {
+        c->saved.tagged = false;
+        enrol_begin(c);
+}
+
+static void on_installation(Core *c, const Result *r) {
+        const Installation *local = r->installation;
+        bool worker = c->settings.role == ROLE_WORKER;
+        Saved *s = &c->saved;
+
+        c->joiner.local = *local;
+        if (local->join_running)
+                task_wait(c, POLL, enrol_begin, "`microk8s join` to end");
+        else if (local->stopped)
+                task_wait(c, 2 * POLL, enrol_begin, "MicroK8s, which is stopped; run `microk8s start`");
+        else if (s->standing == STANDING_INSIDE || (worker && local->state == LOCAL_WORKER)) {
+                s->standing = STANDING_INSIDE;
+                settle_begin(c);
+        } else if (s->standing == STANDING_JOIN_RAN && (worker || local->state == LOCAL_FRESH))
+                enrol_undo(c);
+        else if (!worker)
+                enrol_control_plane(c);
+        else if (s->tagged)
+                task_need(c, DO(ACTION_UNTAG, .instance = s->instance, .name = TAG_ENROLLED), on_untagged, enrol_begin);
+        else if (local->state != LOCAL_FRESH)
+                failure_declare(c, false,
+                                "This node is to be a worker, but its MicroK8s is a member of a control "
+                                "plane. Launch it from an image that was never in a cluster.");
+        else
+                ticket_ask(c);
+}
+
+static void enrol_control_plane(Core *c) {
+        /* The id must be on this disk before any roster can name it. */
+        if (isempty(c->saved.disk_id))
+                core_random_id(c, c->saved.disk_id);
+        if (!c->joiner.prepared)
+                task_need(c, DO(ACTION_PREPARE), on_prepared, enrol_begin);
+        else
+                task_need(c, DO(ACTION_ROSTER_READ), on_roster, enrol_begin);
+}
+
+static void on_saved(Core *c, const Result *r) {
+        c->joiner.prepared = true;
+        enrol_control_plane(c);
+}
+
+static void on_prepared(Core *c, const Result *r) {
+        task_need(c, DO(ACTION_SAVE), on_saved, enrol_begin);
+}
+
+static void peers_add(Saved *s, const char *address) {
+        FOREACH(peer, s->peers, s->n_peers)
+                if (streq(peer->text, address))
+                        return;
+        if (s->n_peers < ELEMENTSOF(s->peers))
+                TEXT_SET(s->peers[s->n_peers++].text, address);
+}
+
+static void on_roster(Core *c, const Result *r) {
+        Roster *roster = &c->joiner.roster;
+        Saved *s = &c->saved;
+
+        *roster = *r->roster;
+        const Entry *own = roster_find(roster, s->instance);
+
+        if (s->standing == STANDING_JOIN_RAN) {
+                /* Ask the others: a half-joined node may well answer for a cluster of its own. */
+                FOREACH(entry, roster->entries, roster->n_entries)
+                        if (entry != own && streq(roster->generation, s->generation))
+                                peers_add(s, entry->address);
+                task_ask(c, DO(ACTION_MEMBERS, .addresses = s->peers, .n = s->n_peers, .flag = true), on_members);
+        } else if (own && !streq(own->disk_id, s->disk_id))
+                failure_declare(c, true,
+                                "The roster lists this instance with another disk, so its root volume or its "
+                                "state file was replaced. It cannot take its old place.");
+        else if (c->joiner.local.state != LOCAL_FRESH)
+                failure_declare(c, false,
+                                "MicroK8s on this disk is already in a cluster that muster did not join it "
+                                "to. Launch the node from an image that was never in a cluster.");
+        else if (own && streq(roster->generation, s->own_generation))
+                found_resume(c);
+        else if (s->tagged)
+                task_need(c, DO(ACTION_UNTAG, .instance = s->instance, .name = TAG_ENROLLED), on_untagged, enrol_begin);
+        else
+                enrol_choose(c);
+}
+
+static void on_half_join_cleaned(Core *c, const Result *r) {
+        enrol_choose(c);
+}
+
+static void on_members(Core *c, const Result *r) {
+        const Member *own = r->error == 0 ? members_find(r->members, c->identity.address) : NULL;
+        Joiner *j = &c->joiner;
+        Saved *s = &c->saved;
+
+        if (own && own->answers && j->local.state == LOCAL_CLUSTERED) {
+                core_log(c, LEVEL_INFO, "Joined: dqlite lists this node, and it answers.");
+                task_recover(c);
+                s->standing = STANDING_INSIDE;
+                settle_begin(c);
+                return;
+        }
+
+        j->in_doubt = r->error < 0;
+        if (j->patience_ends == 0)
+                j->patience_ends = c->now + core_patience(c, USEC_PER_MINUTE);
+        if (c->now < j->patience_ends)
+                task_wait(c, POLL, enrol_begin, "dqlite to admit this node");
+        else if (task_failed(c, r))
+                enrol_choose(c);
+        else if (own) {
+                task_complain(c,
+                              "dqlite lists this node, but its own dqlite does not answer; removing it to try again.");
+                task_need(c, DO(ACTION_MEMBER_REMOVE, .addresses = s->peers, .n = s->n_peers, .text = own->address),
+                          on_step_done, enrol_begin);
+        } else {
+                if (j->ticket.kind == ANSWER_TICKET)
+                        task_complain(c, "`microk8s join` ended, but dqlite never admitted this node; check that TCP "
+                                         "19001 is open between control-plane nodes. Trying again with a new token.");
+                j->ticket.kind = ANSWER_NONE;
+                task_need(c, DO(ACTION_JOIN_CLEAN), on_half_join_cleaned, enrol_begin);
+        }
+}
+
+/* Joins if any other entry is alive, and otherwise considers founding. */
+static void enrol_choose(Core *c) {
+        const Roster *roster = &c->joiner.roster;
+        InstanceId ids[ROSTER_MAX];
+        size_t n = 0;
+
+        FOREACH(entry, roster->entries, roster->n_entries)
+                if (!streq(entry->instance, c->saved.instance))
+                        TEXT_SET(ids[n++].text, entry->instance);
+        task_need(c, DO(ACTION_INSTANCES, .ids = ids, .n = n), on_members_described, enrol_begin);
+}
+
+static void on_members_described(Core *c, const Result *r) {
+        Roster *roster = &c->joiner.roster;
+        bool half_joined = c->saved.standing == STANDING_JOIN_RAN;
+        size_t living = 0, others = 0;
+
+        FOREACH(entry, roster->entries, roster->n_entries)
+                if (!streq(entry->instance, c->saved.instance)) {
+                        others++;
+                        living += !instance_is_terminated(r->instances, r->n_instances, entry->instance,
+                                                          core_aws_now(c) - entry->recorded);
+                }
+
+        if (half_joined && others > 0 && living == 0)
+                failure_declare(c, true, "The cluster that this node was joining has lost all its other members.");
+        else if (half_joined && (living == 0 || c->joiner.in_doubt)) /* joining again could erase a voter's data */
+                task_wait(c, 2 * POLL, enrol_begin, "the cluster's dqlite to say whether this node has joined");
+        else if (living > 0) {
+                c->joiner.founding = c->joiner.held_by_workers = false;
+                ticket_ask(c);
+        } else if (roster_find(roster, c->saved.instance)) {
+                /* Admitted to a cluster that is no more. While our entry lives, nobody could found another. */
+                roster_remove(roster, c->saved.instance);
+                entry_write(c, roster, on_step_done, enrol_begin);
+        } else
+                found_consider(c);
+}

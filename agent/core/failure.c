@@ -1,0 +1,51 @@
+/* A node that cannot be of use says why, gets out of the cluster, and has itself replaced. */
+
+#include "core/internal.h"
+
+/* The `failed` programs are told first, but may not keep a useless instance for long. */
+#define TELLING_MAX (5 * USEC_PER_MINUTE)
+
+static Step failure_tell, failure_replace;
+static Reply on_told, on_unhealthy;
+
+void failure_declare(Core *c, bool replace, const char *reason) {
+        Saved *s = &c->saved;
+
+        s->replace |= replace || c->settings.on_failure == ON_FAILURE_ABANDON;
+        if (node_has_failed(c))
+                return;
+        TEXT_SET(s->failure, isempty(reason) ? "No reason was given." : reason);
+        core_log(c, LEVEL_ERROR, "Failed: %s", s->failure);
+        if (!s->replace)
+                core_log(c, LEVEL_INFO, "Keeping this instance for inspection, as on_failure = hold.");
+}
+
+void failure_steer(Core *c) {
+        const Saved *s = &c->saved;
+        bool hook_will_do = s->hooks.launch > 0 && !c->launch_over;
+        bool going = s->replaced || s->causes[CAUSE_SCALE_IN] || s->causes[CAUSE_SPOT];
+
+        task_keep(c, TASK_FAILURE, node_has_failed(c) && !s->failure_told, failure_tell);
+        task_keep(c, TASK_REPLACE,
+                  s->replace && s->failure_told && s->withdrawn && s->discovered && !isempty(s->group) &&
+                          !hook_will_do && !going,
+                  failure_replace);
+}
+
+static void failure_tell(Core *c) {
+        task_ask(c, DO(ACTION_PROGRAMS, .name = "failed", .text = c->saved.failure, .time_left = TELLING_MAX), on_told);
+}
+
+static void on_told(Core *c, const Result *r) {
+        task_failed(c, r);
+        c->saved.failure_told = true;
+}
+
+static void failure_replace(Core *c) {
+        task_need(c, DO(ACTION_SET_UNHEALTHY), on_unhealthy, failure_replace);
+}
+
+static void on_unhealthy(Core *c, const Result *r) {
+        core_log(c, LEVEL_WARNING, "Marked this instance Unhealthy, so that its group replaces it.");
+        c->saved.replaced = true;
+}

@@ -1,0 +1,241 @@
+#pragma once
+
+/* The core's state, and what its files offer each other.
+ *
+ * After every event each *_steer() looks at the state and says which of its tasks should be running. So there is
+ * one path into every activity, whether it is begun or resumed. */
+
+#include "core/eviction.h"
+#include "core/quorum.h"
+#include "core/task.h"
+
+typedef enum Verdict {
+        VERDICT_NONE,
+        VERDICT_CONTINUE,
+        VERDICT_ABANDON,
+} Verdict;
+
+/* A cluster's groups, and what is in them. */
+typedef struct Survey {
+        Group *groups;
+        size_t n_groups;
+        Placement *placements;
+        size_t n_placements;
+} Survey;
+
+typedef struct Joiner {
+        Installation local;
+        Roster roster;
+        bool prepared, labelled, founding, held_by_workers, total_loss;
+        bool in_doubt; /* dqlite could not be asked whether the join worked */
+        char nonce[RANDOM_ID_SIZE];
+        usec_t asked_at, patience_ends;
+        unsigned n_deferrals;
+        Answer ticket;
+} Joiner;
+
+typedef struct Leaver {
+        Members members;
+        bool may_be_last; /* its group wants no instance, so no relief will come */
+        bool control_plane_ends, group_deleting;
+        bool has_turn; /* the roster said so just before the list now awaited was asked for */
+        usec_t silent_since;
+} Leaver;
+
+typedef struct Drain {
+        Plan plan;
+        bool is_cordoned;
+} Drain;
+
+typedef struct Watch {
+        usec_t failing_since, leaderless_since;
+        bool quorum_lost;
+        bool unfit; /* to lead, though the cluster is well */
+} Watch;
+
+typedef struct Candidate {
+        Lease lease;
+        char new_revision[RANDOM_ID_SIZE];
+        usec_t sent_at, valid_until;
+        bool may_hold;
+} Candidate;
+
+/* One batch of messages, and what was looked up for its join requests. */
+typedef struct Inbox {
+        Message *messages;
+        size_t n_messages, current;
+        Placement *placements;
+        Instance *instances;
+        KubeNode *nodes;
+        size_t n_placements, n_instances, n_nodes;
+        Roster roster;
+        Members members;
+        bool unbound;
+        char oldest_version[WORD_SIZE];
+        char obstacle[REASON_SIZE];
+        char new_revision[RANDOM_ID_SIZE];
+} Inbox;
+
+/* One pass of the leader over the cluster. A part that could not be read is skipped, not taken as empty. */
+typedef struct Pass {
+        Roster roster;
+        Members members;
+        KubeNode *nodes;
+        Instance *instances;
+        InstanceId *suspects;
+        size_t n_nodes, n_instances, n_suspects;
+        bool has_roster, has_members;
+        size_t cursor;
+        char new_revision[RANDOM_ID_SIZE];
+        Entry subject; /* whose burial or protection is under way */
+        bool placing;  /* the protection that is being changed */
+} Pass;
+
+typedef struct Leader {
+        Survey survey;
+        Roster last_roster; /* to rebuild from */
+        Inbox inbox;
+        Pass pass;
+        usec_t pass_due;
+        char first_joiner[INSTANCE_ID_SIZE];
+        usec_t first_join_ends;
+} Leader;
+
+typedef struct Announcement {
+        const char *event;
+        char peer[INSTANCE_ID_SIZE];
+        char *reason, *receipt;
+} Announcement;
+
+typedef struct Announced {
+        const char *event;
+        char peer[INSTANCE_ID_SIZE];
+} Announced;
+
+typedef struct Herald {
+        Announcement *queue;
+        size_t n_queue;
+        Announced recent[256];
+        size_t n_recent;
+} Herald;
+
+struct Core {
+        Settings settings;
+        Saved saved;
+        char boot_id[WORD_SIZE];
+        uint64_t random;
+
+        usec_t now, wakeup, aws_offset;
+        Task tasks[N_TASKS];
+        TaskId running;
+        uint64_t last_action;
+        Action *outbox;
+        bool stopping;
+
+        bool identified;
+        Identity identity;
+        Target target;
+        bool target_read;
+        Lifecycle lifecycle; /* when last asked */
+        usec_t started_at;
+
+        Phase phase;
+        usec_t phase_since;
+        char last_error[REASON_SIZE];
+        Phase recorded_phase;
+        char recorded_error[REASON_SIZE];
+        bool recorded;
+
+        Verdict launch_verdict, terminate_verdict;
+        bool launch_over;
+
+        Joiner joiner;
+        Leaver leaver;
+        Drain drain;
+        Watch watch;
+        Candidate candidate;
+        Leader *leader; /* NULL unless this node leads */
+        Herald herald;
+        MessageCounts messages;
+};
+
+#define COPY_ARRAY(array, n, from, n_from)                                                                             \
+        do {                                                                                                           \
+                free(array);                                                                                           \
+                (array) = xmemdup(from, (n_from) * sizeof *(from));                                                    \
+                (n) = (n_from);                                                                                        \
+        } while (0)
+
+/* core.c */
+bool core_due(Core *c, usec_t when); /* and if not, wakes the core then */
+usec_t core_jitter(Core *c, usec_t span);
+void core_random_id(Core *c, char id[static RANDOM_ID_SIZE]);
+usec_t core_aws_now(const Core *c);
+/* Patience with a cluster that is in motion. It shrinks with `reconcile`, so that one setting sets the pace. */
+usec_t core_patience(const Core *c, usec_t at_most);
+
+/* node.c */
+bool node_holds_datastore(const Core *c);
+bool node_is_in_kubernetes(const Core *c);
+bool node_is_in_service(const Core *c);
+bool node_is_ready(const Core *c);
+bool node_has_failed(const Core *c);
+Phase node_phase(const Core *c);
+void node_event(Core *c, Level level, const char *reason, const char *text);
+
+/* entry.c */
+bool entry_roster_is_ours(const Core *c, const Roster *roster);
+Entry *entry_claim(Core *c, Roster *roster);
+void entry_write(Core *c, const Roster *roster, Reply *on_success, Step *on_error);
+bool members_copy(const Core *c, Members *to, const Members *from);
+void peers_remember(Core *c, const Members *members);
+
+void discover_steer(Core *c);
+void notice_steer(Core *c);
+void lifecycle_steer(Core *c);
+void lifecycle_restart(Core *c);
+Window lifecycle_terminate_window(const Core *c);
+
+void join_steer(Core *c);
+Step join_await_ready, enrol_begin, found_consider, found_resume, settle_begin, ticket_ask;
+
+void failure_steer(Core *c);
+/* `replace`: whatever on_failure says, since the instance can never be of use. */
+void failure_declare(Core *c, bool replace, const char *reason);
+
+void departure_steer(Core *c);
+void departure_set_cause(Core *c, Cause cause, bool holds, const char *detail);
+const char *departure_reason(const Core *c);
+bool departure_is_final(const Core *c);
+Window departure_window(const Core *c);
+usec_t departure_leave_reserve(const Core *c);
+usec_t drain_deadline(const Core *c);
+void drain_steer(Core *c, bool cordon, bool drain, bool final);
+void targets_steer(Core *c);
+void teardown_steer(Core *c);
+bool relief_steer(Core *c);
+void leave_steer(Core *c, bool wanted);
+void tidy_steer(Core *c);
+void watch_steer(Core *c);
+
+void lease_steer(Core *c);
+void leader_free(Leader *leader);
+Step inbox_receive, inbox_next_request, admit_look_up, admit_current;
+void inbox_done(Inbox *inbox);
+Step reconcile_begin, reconcile_nodes, reconcile_rest, protect_begin, bury_begin;
+void reconcile_soon(Core *c);
+void pass_write_roster(Core *c, Reply *on_reply);
+bool pass_roster_written(Core *c, const Result *r);
+void pass_done(Pass *pass);
+
+void survey_take(Core *c, const Result *r);
+const Group *survey_group(const Survey *survey, const char *name);
+const Placement *placement_find(const Placement *placements, size_t n, const char *instance);
+Name *group_names(const Group *groups, size_t n);
+
+void announce_steer(Core *c);
+void announce(Core *c, const char *event, const char *reason);
+/* The message, if any, is deleted once the programs have run. */
+void announce_peer(Core *c, bool launched, const char *peer, const char *receipt);
+void announce_alarm(Core *c, const char *reason);
+void herald_done(Herald *herald);

@@ -1,0 +1,256 @@
+/* Takes a node out of its MicroK8s cluster.
+ *
+ * A member waits until the others can do without it, takes the roster's turn, checks once more, stops (which hands
+ * over its vote) and has its address removed. `microk8s leave` is never used: it erases the data, and starts a
+ * second control plane with the same CA. */
+
+#include "core/internal.h"
+
+#define POLL USEC_PER_SEC
+/* How long the others may take to find a leader once we have stopped. */
+#define HANDOVER_PATIENCE (30 * USEC_PER_SEC)
+
+static Step leave_begin, leave_inspect, leave_check, leave_stop, leave_remove;
+static Reply on_cancelled, on_installation, on_half_joined, on_members, on_roster, on_roster_to_unmark, on_written,
+        on_stopped, on_remaining, on_removed, on_started;
+
+void leave_steer(Core *c, bool wanted) {
+        Saved *s = &c->saved;
+
+        wanted = wanted && !s->withdrawn;
+        if (wanted && departure_is_final(c) && core_due(c, departure_window(c).until)) {
+                if (node_holds_datastore(c) && s->standing != STANDING_OUTSIDE)
+                        core_log(c, LEVEL_WARNING,
+                                 "Out of time: the leader will remove this node from dqlite once "
+                                 "it is terminated.");
+                s->withdrawn = true;
+                wanted = false;
+        }
+        task_keep(c, TASK_LEAVE, wanted, leave_begin);
+}
+
+/* The instance is about to vanish, and a clean stop is better than that whatever the others are doing. */
+static bool leave_is_forced(const Core *c) {
+        return departure_is_final(c) && c->now >= departure_window(c).until - departure_leave_reserve(c) / 2;
+}
+
+static void leave_finish(Core *c, Standing standing) {
+        c->saved.standing = standing;
+        c->saved.withdrawn = true;
+}
+
+static void leave_begin(Core *c) {
+        Standing standing = c->saved.standing;
+
+        if (c->settings.type != CLUSTER_MICROK8S || standing == STANDING_OUTSIDE || standing == STANDING_LEFT ||
+            (c->leaver.control_plane_ends && standing != STANDING_STOPPING))
+                leave_finish(c, standing);
+        else if (standing == STANDING_JOIN_RAN)
+                task_ask(c, DO(ACTION_JOIN_CANCEL), on_cancelled);
+        else if (c->settings.role == ROLE_WORKER)
+                leave_finish(c, STANDING_LEFT);
+        else if (standing == STANDING_STOPPING)
+                leave_stop(c);
+        else
+                leave_check(c);
+}
+
+static void on_cancelled(Core *c, const Result *r) {
+        leave_inspect(c);
+}
+
+static void leave_inspect(Core *c) {
+        task_need(c, DO(ACTION_INSPECT), on_installation, leave_inspect);
+}
+
+static void on_installation(Core *c, const Result *r) {
+        const Saved *s = &c->saved;
+
+        c->joiner.local = *r->installation;
+        if (r->installation->join_running)
+                task_wait(c, POLL / 4, leave_begin, "`microk8s join` to end");
+        else if (r->installation->state == LOCAL_FRESH)
+                leave_finish(c, STANDING_OUTSIDE);
+        else if (c->settings.role == ROLE_WORKER)
+                leave_finish(c, STANDING_LEFT);
+        else
+                task_ask(c, DO(ACTION_MEMBERS, .addresses = s->peers, .n = s->n_peers), on_half_joined);
+}
+
+static void on_half_joined(Core *c, const Result *r) {
+        bool admitted = c->joiner.local.state == LOCAL_CLUSTERED;
+
+        if (r->error == 0 ? members_find(r->members, c->identity.address) != NULL : admitted) {
+                c->saved.standing = STANDING_INSIDE;
+                leave_check(c);
+                return;
+        }
+        /* Its dqlite is still knocking, and must not get in once the entry is gone. */
+        c->saved.standing = STANDING_STOPPING;
+        leave_stop(c);
+}
+
+static void leave_check(Core *c) {
+        if (c->leaver.control_plane_ends)
+                leave_begin(c);
+        else
+                task_ask(c, DO(ACTION_MEMBERS, .flag = true), on_members);
+}
+
+/* Waiting is done as a `member`: an entry in transit would keep out the very joiner that we may be waiting for. */
+static void leave_wait(Core *c, const char *why) {
+        task_waiting_for(c, "%s", why);
+        if (c->saved.marked || !c->saved.settled)
+                task_ask(c, DO(ACTION_ROSTER_READ), on_roster_to_unmark);
+        else
+                task_sleep(c, core_jitter(c, POLL), leave_check);
+}
+
+static void on_roster_to_unmark(Core *c, const Result *r) {
+        Roster *roster = &c->joiner.roster;
+        Entry *own = NULL;
+
+        if (!task_failed(c, r)) {
+                *roster = *r->roster;
+                own = roster_find(roster, c->saved.instance);
+                c->saved.marked = own && own->state == ENTRY_LEAVING;
+        }
+        if (!own || own->state == ENTRY_MEMBER) {
+                task_sleep(c, core_jitter(c, POLL), leave_check);
+                return;
+        }
+        own->state = ENTRY_MEMBER;
+        entry_write(c, roster, on_written, leave_check);
+}
+
+static void leave_as_last(Core *c) {
+        Saved *s = &c->saved;
+        bool holds_nothing = !s->was_ready && streq(s->generation, s->own_generation);
+
+        if (holds_nothing || c->leaver.may_be_last || leave_is_forced(c)) {
+                leave_finish(c, STANDING_INSIDE);
+                return;
+        }
+        s->relieved = false; /* the others went first, so back to carrying the pods */
+        leave_wait(c, "a replacement to join, as this node holds the cluster's only data");
+}
+
+static void leave_commit(Core *c) {
+        peers_remember(c, &c->leaver.members);
+        c->saved.standing = STANDING_STOPPING;
+        leave_stop(c);
+}
+
+static void on_members(Core *c, const Result *r) {
+        Members *members = &c->leaver.members;
+        const Saved *s = &c->saved;
+        char why[REASON_SIZE];
+
+        if (task_failed(c, r)) {
+                /* Left running when forced: if it is only being stopped, its return may restore the quorum. */
+                if (leave_is_forced(c) || (!s->was_ready && streq(s->generation, s->own_generation)))
+                        leave_finish(c, STANDING_INSIDE);
+                else
+                        leave_wait(c, "dqlite's quorum, without which this node's data may be the only copy");
+                return;
+        }
+
+        members_copy(c, members, r->members);
+        bool listed = members_find(members, c->identity.address);
+        if (listed && members->n == 1)
+                leave_as_last(c);
+        else if (!listed)
+                leave_commit(c);
+        else if (leave_is_forced(c)) {
+                core_log(c, LEVEL_WARNING, "The deadline is near: leaving dqlite without waiting any longer.");
+                leave_commit(c);
+        } else if (!members_can_spare(members, c->identity.address, why))
+                leave_wait(c, why);
+        else if (c->leaver.has_turn)
+                leave_commit(c);
+        else
+                task_need(c, DO(ACTION_ROSTER_READ), on_roster, leave_check);
+        c->leaver.has_turn = false;
+}
+
+static void on_roster(Core *c, const Result *r) {
+        Roster *roster = &c->joiner.roster;
+        const Entry *other = roster_in_transit(r->roster, c->saved.instance);
+        char why[REASON_SIZE];
+
+        *roster = *r->roster;
+        if (other) {
+                TEXT_FORMAT(why, "its turn, as %s is %s", other->instance,
+                            other->state == ENTRY_JOINING ? "joining" : "leaving");
+                leave_wait(c, why);
+                return;
+        }
+
+        Entry *own = entry_claim(c, roster);
+        if (!own) {
+                task_retry(c, leave_check);
+                return;
+        }
+        own->state = ENTRY_LEAVING;
+        c->saved.marked = true;
+        entry_write(c, roster, on_written, leave_check);
+}
+
+/* The list that we judged by is older than the turn, so it is read once more. */
+static void on_written(Core *c, const Result *r) {
+        c->leaver.has_turn = roster_find(&c->joiner.roster, c->saved.instance)->state == ENTRY_LEAVING;
+        leave_check(c);
+}
+
+static void leave_stop(Core *c) {
+        c->leaver.silent_since = 0;
+        task_waiting_for(c, "MicroK8s to stop and hand over its vote");
+        task_need(c, DO(ACTION_STOP), on_stopped, leave_stop);
+}
+
+static void on_stopped(Core *c, const Result *r) {
+        leave_remove(c);
+}
+
+static void leave_remove(Core *c) {
+        task_ask(c, DO(ACTION_MEMBERS, .addresses = c->saved.peers, .n = c->saved.n_peers), on_remaining);
+}
+
+static void leave_unheard(Core *c) {
+        Leaver *l = &c->leaver;
+
+        if (l->silent_since == 0)
+                l->silent_since = c->now;
+        if (c->now < l->silent_since + core_patience(c, HANDOVER_PATIENCE) || leave_is_forced(c))
+                task_wait(c, POLL, leave_remove, "the other members to answer");
+        else if (c->joiner.local.state == LOCAL_JOINING) /* it never had data or a vote */
+                leave_finish(c, STANDING_LEFT);
+        else {
+                core_log(c, LEVEL_WARNING, "The other members have no quorum without this one: starting it again.");
+                task_need(c, DO(ACTION_START), on_started, leave_remove);
+        }
+}
+
+static void on_started(Core *c, const Result *r) {
+        c->saved.standing = STANDING_INSIDE;
+        leave_check(c);
+}
+
+static void on_remaining(Core *c, const Result *r) {
+        const Saved *s = &c->saved;
+
+        if (task_failed(c, r))
+                leave_unheard(c);
+        else if (members_find(r->members, c->identity.address))
+                task_need(c,
+                          DO(ACTION_MEMBER_REMOVE, .addresses = s->peers, .n = s->n_peers, .text = c->identity.address),
+                          on_removed, leave_remove);
+        else {
+                core_log(c, LEVEL_INFO, "Left dqlite, which now has %zu members.", r->members->n);
+                leave_finish(c, STANDING_LEFT);
+        }
+}
+
+static void on_removed(Core *c, const Result *r) {
+        task_sleep(c, POLL / 10, leave_remove);
+}

@@ -1,0 +1,99 @@
+/* What a control-plane node does between being in dqlite and waiting to be Ready. */
+
+#include "core/internal.h"
+
+#define POLL (500 * USEC_PER_MSEC)
+
+static Step settle_watch, settle_mark;
+static Reply on_saved, on_members, on_restarted, on_roster, on_marked, on_addons;
+
+void settle_begin(Core *c) {
+        c->joiner.patience_ends = 0;
+        if (c->saved.settled || c->settings.role == ROLE_WORKER)
+                join_await_ready(c);
+        else
+                task_need(c, DO(ACTION_SAVE), on_saved, settle_begin);
+}
+
+static void on_saved(Core *c, const Result *r) {
+        if (c->saved.n_peers == 0) {
+                settle_mark(c);
+                return;
+        }
+        c->joiner.patience_ends = c->now + USEC_PER_MINUTE;
+        settle_watch(c);
+}
+
+/* A joiner's dqlite starts before it can know its failure domain, and reads that only at a start. The restart is
+ * made while this node still has the turn, and only if the others can do without it. */
+static void settle_watch(Core *c) {
+        task_ask(c, DO(ACTION_MEMBERS, .addresses = c->saved.peers, .n = c->saved.n_peers, .flag = true), on_members);
+}
+
+static void on_members(Core *c, const Result *r) {
+        const Member *own = r->error == 0 ? members_find(r->members, c->identity.address) : NULL;
+        char why[REASON_SIZE] = "this node's dqlite to answer";
+        Saved *s = &c->saved;
+
+        if (own && own->answers && s->domain_set) {
+                peers_remember(c, r->members);
+                settle_mark(c);
+        } else if (own && own->answers &&
+                   (own->role != MEMBER_VOTER ||
+                    (r->members->n >= 3 && members_can_spare(r->members, own->address, why)))) {
+                s->domain_set = true;
+                task_waiting_for(c, "dqlite to restart in this zone's failure domain");
+                task_ask(c, DO(ACTION_SET_FAILURE_DOMAIN), on_restarted);
+        } else if (c->now < c->joiner.patience_ends)
+                task_wait(c, POLL, settle_watch, "%s", why);
+        else {
+                if (!s->domain_set)
+                        core_log(c, LEVEL_WARNING,
+                                 "This node's failure domain takes effect at dqlite's next start; a restart now "
+                                 "would have to wait for %s.",
+                                 why);
+                s->domain_set = true;
+                settle_mark(c);
+        }
+}
+
+static void on_restarted(Core *c, const Result *r) {
+        task_failed(c, r);
+        c->joiner.patience_ends = c->now + USEC_PER_MINUTE;
+        settle_watch(c);
+}
+
+static void settle_mark(Core *c) {
+        task_need(c, DO(ACTION_ROSTER_READ), on_roster, settle_mark);
+}
+
+static void on_roster(Core *c, const Result *r) {
+        Roster *roster = &c->joiner.roster;
+
+        *roster = *r->roster;
+        Entry *own = entry_claim(c, roster);
+        if (!own) {
+                task_retry(c, settle_mark);
+                return;
+        }
+        own->state = ENTRY_MEMBER;
+        entry_write(c, roster, on_marked, settle_mark);
+}
+
+/* Add-ons that change arguments call every Node, so they come before this node can lead and admit anyone. */
+static void settle_addons(Core *c) {
+        task_waiting_for(c, "MicroK8s to enable the add-ons");
+        task_need(c, DO(ACTION_ENABLE_ADDONS), on_addons, settle_addons);
+}
+
+static void on_marked(Core *c, const Result *r) {
+        if (streq(c->saved.generation, c->saved.own_generation))
+                settle_addons(c);
+        else
+                on_addons(c, r);
+}
+
+static void on_addons(Core *c, const Result *r) {
+        c->saved.settled = true;
+        join_await_ready(c);
+}

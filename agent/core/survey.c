@@ -1,0 +1,53 @@
+/* The leader's picture of the cluster's groups. */
+
+#include "core/internal.h"
+
+const Group *survey_group(const Survey *survey, const char *name) {
+        FOREACH(group, survey->groups, survey->n_groups)
+                if (streq(group->name, name))
+                        return group;
+        return NULL;
+}
+
+const Placement *placement_find(const Placement *placements, size_t n, const char *instance) {
+        FOREACH(placement, placements, n)
+                if (streq(placement->instance, instance))
+                        return placement;
+        return NULL;
+}
+
+Name *group_names(const Group *groups, size_t n) {
+        Name *names = new_array(Name, n);
+
+        for (size_t i = 0; i < n; i++)
+                TEXT_SET(names[i].text, groups[i].name);
+        return names;
+}
+
+static bool is_on_its_way_in(const Placement *placement) {
+        return !placement || placement->lifecycle == LIFECYCLE_PENDING ||
+               placement->lifecycle == LIFECYCLE_PENDING_WAIT;
+}
+
+/* Makes up for lost notifications. A new leader has nothing to compare with, and relies on those in the queue. */
+static void survey_compare(Core *c, const Survey *old, const Result *r) {
+        FOREACH(now, r->placements, r->n_placements)
+                if (now->lifecycle == LIFECYCLE_IN_SERVICE && survey_group(old, now->group) &&
+                    is_on_its_way_in(placement_find(old->placements, old->n_placements, now->instance)))
+                        announce_peer(c, true, now->instance, NULL);
+
+        /* One that vanishes from any other state may only have been detached. */
+        FOREACH(was, old->placements, old->n_placements)
+                if ((was->lifecycle == LIFECYCLE_TERMINATING || was->lifecycle == LIFECYCLE_TERMINATING_WAIT ||
+                     was->lifecycle == LIFECYCLE_TERMINATED) &&
+                    !placement_find(r->placements, r->n_placements, was->instance))
+                        announce_peer(c, false, was->instance, NULL);
+}
+
+void survey_take(Core *c, const Result *r) {
+        Survey *survey = &c->leader->survey;
+
+        survey_compare(c, survey, r);
+        COPY_ARRAY(survey->groups, survey->n_groups, r->groups, r->n_groups);
+        COPY_ARRAY(survey->placements, survey->n_placements, r->placements, r->n_placements);
+}

@@ -1,0 +1,52 @@
+/* Keeps the instance in its target groups while it is Ready and not being drained. */
+
+#include "core/internal.h"
+
+#define POLL (2 * USEC_PER_SEC)
+
+static Step targets_register, targets_deregister, targets_poll;
+static Reply on_registered, on_deregistered, on_health;
+
+void targets_steer(Core *c) {
+        Saved *s = &c->saved;
+        bool draining = s->drain != DRAIN_NOT_BEGUN;
+
+        if (!c->settings.has_target_groups)
+                s->targets = TARGETS_OUT;
+        task_keep(c, TASK_REGISTER,
+                  c->settings.has_target_groups && node_is_ready(c) && !draining && s->targets != TARGETS_IN,
+                  targets_register);
+        task_keep(c, TASK_DEREGISTER, draining && s->targets != TARGETS_OUT, targets_deregister);
+}
+
+static void targets_register(Core *c) {
+        c->saved.targets = TARGETS_UNSURE;
+        task_need(c, DO(ACTION_TARGETS_REGISTER), on_registered, targets_register);
+}
+
+static void on_registered(Core *c, const Result *r) {
+        core_log(c, LEVEL_INFO, "Registered with the target groups.");
+        c->saved.targets = TARGETS_IN;
+}
+
+static void targets_deregister(Core *c) {
+        c->saved.targets = TARGETS_UNSURE;
+        task_need(c, DO(ACTION_TARGETS_DEREGISTER), on_deregistered, targets_deregister);
+}
+
+static void on_deregistered(Core *c, const Result *r) {
+        targets_poll(c);
+}
+
+static void targets_poll(Core *c) {
+        task_need(c, DO(ACTION_TARGETS_DRAINING), on_health, targets_poll);
+}
+
+static void on_health(Core *c, const Result *r) {
+        if (r->flag) {
+                task_sleep(c, core_jitter(c, POLL), targets_poll);
+                return;
+        }
+        core_log(c, LEVEL_INFO, "Deregistered from the target groups.");
+        c->saved.targets = TARGETS_OUT;
+}

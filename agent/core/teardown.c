@@ -1,0 +1,58 @@
+/* Notices that the whole group is going, in which case no budget or quorum is worth a stack that hangs. */
+
+#include "core/internal.h"
+
+/* Well inside a minute, together with this poll and the leader's lifting of protection. */
+#define TEARDOWN_WINDOW (20 * USEC_PER_SEC)
+#define POLL (10 * USEC_PER_SEC)
+
+static Step teardown_look;
+static Reply on_group, on_roster;
+
+void teardown_steer(Core *c) {
+        const Saved *s = &c->saved;
+
+        task_keep(c, TASK_TEARDOWN, s->causes[CAUSE_SCALE_IN] && !isempty(s->group) && !s->withdrawn, teardown_look);
+}
+
+static void teardown_look(Core *c) {
+        task_need(c, DO(ACTION_GROUP, .group = c->saved.group), on_group, teardown_look);
+}
+
+static void teardown_begin(Core *c, const char *why) {
+        if (c->saved.teardown.until != 0)
+                return;
+        core_log(c, LEVEL_WARNING, "Group %s is %s: finishing within %s.", c->saved.group, why,
+                 FORMAT_SPAN(TEARDOWN_WINDOW));
+        c->saved.teardown = (Window){ c->now, c->now + TEARDOWN_WINDOW };
+}
+
+static void teardown_look_later(Core *c) {
+        task_sleep(c, core_jitter(c, MIN(POLL, c->settings.reconcile)), teardown_look);
+}
+
+static void on_group(Core *c, const Result *r) {
+        Leaver *l = &c->leaver;
+
+        l->group_deleting = r->n_groups == 0 || r->groups[0].deleting;
+        l->may_be_last = l->group_deleting || r->groups[0].desired == 0;
+        if (l->group_deleting)
+                teardown_begin(c, "being deleted");
+
+        if (l->may_be_last && node_holds_datastore(c))
+                task_ask(c, DO(ACTION_ROSTER_READ), on_roster);
+        else if (!l->group_deleting)
+                teardown_look_later(c);
+}
+
+/* A control plane may span several groups, and the members in the others still need their quorum. */
+static void on_roster(Core *c, const Result *r) {
+        if (!task_failed(c, r))
+                FOREACH(entry, r->roster->entries, r->roster->n_entries)
+                        if (!isempty(entry->group) && !streq(entry->group, c->saved.group)) {
+                                teardown_look_later(c);
+                                return;
+                        }
+        c->leaver.control_plane_ends = true;
+        teardown_begin(c, "scaled to zero, and the control plane with it");
+}

@@ -1,0 +1,75 @@
+/* Takes back what a node has put into the roster and onto its instance. No hook waits for this, since the leader
+ * clears up after a terminated instance anyway. */
+
+#include "core/internal.h"
+
+static Step tidy_entry, tidy_tag, unmark;
+static Reply on_roster, on_withdrawn, on_untagged, on_roster_to_unmark, on_unmarked;
+
+void tidy_steer(Core *c) {
+        const Saved *s = &c->saved;
+        bool out = s->withdrawn && (s->standing == STANDING_OUTSIDE || s->standing == STANDING_LEFT);
+
+        task_keep(c, TASK_TIDY, out && c->settings.type == CLUSTER_MICROK8S && s->discovered, tidy_entry);
+        task_keep(c, TASK_UNMARK,
+                  s->marked && s->standing == STANDING_INSIDE && !s->withdrawn && !c->tasks[TASK_LEAVE].started,
+                  unmark);
+}
+
+static void tidy_entry(Core *c) {
+        if (isempty(c->saved.disk_id))
+                tidy_tag(c);
+        else
+                task_need(c, DO(ACTION_ROSTER_READ), on_roster, tidy_entry);
+}
+
+static void on_roster(Core *c, const Result *r) {
+        Roster *roster = &c->joiner.roster;
+
+        *roster = *r->roster;
+        const Entry *own = roster_find(roster, c->saved.instance);
+
+        /* An entry of an earlier disk names a dqlite member that the leader has yet to remove. */
+        if (own && (c->saved.standing == STANDING_LEFT || streq(own->disk_id, c->saved.disk_id))) {
+                roster_remove(roster, c->saved.instance);
+                entry_write(c, roster, on_withdrawn, tidy_entry);
+        } else
+                tidy_tag(c);
+}
+
+static void on_withdrawn(Core *c, const Result *r) {
+        tidy_tag(c);
+}
+
+static void tidy_tag(Core *c) {
+        if (c->saved.tagged)
+                task_need(c, DO(ACTION_UNTAG, .instance = c->saved.instance, .name = TAG_ENROLLED), on_untagged,
+                          tidy_entry);
+        else if (!isempty(c->saved.disk_id)) /* a late request of ours may yet be granted, and block the others */
+                task_sleep(c, c->settings.reconcile, tidy_entry);
+}
+
+static void on_untagged(Core *c, const Result *r) {
+        c->saved.tagged = false;
+        tidy_tag(c);
+}
+
+static void unmark(Core *c) {
+        task_need(c, DO(ACTION_ROSTER_READ), on_roster_to_unmark, unmark);
+}
+
+static void on_roster_to_unmark(Core *c, const Result *r) {
+        Roster roster = *r->roster;
+        Entry *own = roster_find(&roster, c->saved.instance);
+
+        if (!own || own->state != ENTRY_LEAVING) {
+                c->saved.marked = false;
+                return;
+        }
+        own->state = ENTRY_MEMBER;
+        entry_write(c, &roster, on_unmarked, unmark);
+}
+
+static void on_unmarked(Core *c, const Result *r) {
+        c->saved.marked = false;
+}
