@@ -89,7 +89,7 @@ static const char *line_read(char *text, Names *names, ConfigLine *line) {
 
         const char *problem = value_read(text + n + 1, &line->value);
         if (!is_ascii(line->key) || !is_ascii(line->value))
-                return "only comments may hold characters beyond ASCII; look for a curly quote or a long dash";
+                return "keys and values must be ASCII; look for an accent, a curly quote or a long dash";
         return problem;
 }
 
@@ -123,7 +123,7 @@ int config_file_read(const char *path, void (*callback)(void *userdata, const Co
                 if (is_blank_or_comment(text))
                         continue;
                 line.problem = line_read(trim(text), &names, &line);
-                list_is_open = !isempty(line.value) && strchr(",\\", line.value[strlen(line.value) - 1]);
+                list_is_open = line.value && *line.value && strchr(",\\", line.value[strlen(line.value) - 1]);
                 callback(userdata, &line);
         }
         return 0;

@@ -11,7 +11,8 @@ void job_run(Runner *runner, const char *name, const Command *command, OutcomeCa
 
 bool job_is_running(const char *name);
 
-/* Kills the command's process group, if the job is running. Its waiters then get -ECONNABORTED. */
+/* Kills the command's process group, if the job is running. Its waiters then get -ECONNABORTED, and until
+ * they do it counts as running. */
 void job_cancel(Runner *runner, const char *name);
 
 /* `muster run-job NAME`: the process that supervises one job. Returns its exit status. */

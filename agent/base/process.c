@@ -131,7 +131,7 @@ static char *program_find(const char *name, char **environment) {
                 return xstrdup(name);
         STRV_FOREACH(assignment, environment)
                 path = path ? path : startswith(*assignment, "PATH=");
-        while (!isempty(path)) {
+        while (path && *path) {
                 size_t n = strcspn(path, ":");
                 _cleanup_free_ char *candidate = xasprintf("%.*s/%s", (int) n, path, name);
 

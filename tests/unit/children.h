@@ -18,7 +18,7 @@
 #define SCRIPT_WITHIN(span, text) (&(Command){ STRV_MAKE("sh", "-c", text, "sh", root_get()), NULL, span })
 
 /* Leaves a sleeping grandchild's id in /pid, and waits for it. */
-#define SLEEPER "sleep 100 & echo $! >$1/new; mv $1/new $1/pid; wait"
+#define SLEEPER "trap '' TERM; sleep 100 & echo $! >$1/new; mv $1/new $1/pid; wait"
 
 #define run_until(condition)                                                                                           \
         for (usec_t give_up = clock_boottime() + PATIENCE; !(condition);) {                                            \

@@ -112,8 +112,7 @@ static void test_files_as_people_save_them(void **state) {
                 "    [cluster]\n\ttype=microk8s\n      name\t=\tShop  \n\n  [ microk8s ]\n    addons=",
                 "[CLUSTER]\nType = MicroK8s\nNAME = Shop\n[MicroK8s]\nAddons = ,\n",
                 "[cluster]\ntype = \"microk8s\" # x\nname = 'Shop';x\n[microk8s]\naddons = \"\"\n",
-                "# caf\xe9\n[cluster] ; x\ntype = microk8s ; it's\n ;x\nname = Shop\t# a=b\n[microk8s]#x\naddons = # "
-                "no\n",
+                "# caf\xe9\n[cluster] ; x\ntype = microk8s ; it's\nname = Shop\t# a=b\n[microk8s]#x\naddons = # no",
                 "[cluster]\ntype: microk8s\n[microk8s]\naddons:\n[cluster]\nname\xc2\xa0=\xc2\xa0Shop\n",
         };
 

@@ -9,9 +9,8 @@
 #define JOB_PATH "/run/muster/jobs/job"
 
 /* Counts its runs in /runs, names itself and its supervisor, and ends once /go exists. */
-#define GATED                                                                                                          \
-        "echo run >>$1/runs; echo $PPID >$1/supervisor; echo $$ >$1/pid; "                                             \
-        "until [ -e $1/go ]; do sleep 0.02; done; echo gated; exit 7"
+static const char gated[] = "echo run >>$1/runs; echo $PPID >$1/supervisor; echo $$ >$1/pid; "
+                            "until [ -e $1/go ]; do sleep 0.02; done; echo gated; exit 7";
 
 static const Seen *run(const char *name, const Command *command) {
         static Seen seen;
@@ -67,7 +66,7 @@ static void test_waiters_share_one_run(void **state) {
         static Seen first, early, late;
         struct stat st;
 
-        job_run(runner, "job", SCRIPT(GATED), on_seen, &first);
+        job_run(runner, "job", SCRIPT(gated), on_seen, &first);
         assert_true(job_is_running("job"));
         job_run(runner, "job", SCRIPT("echo early"), on_seen, &early);
         pid_await("/pid");
@@ -87,7 +86,7 @@ static void test_waiters_share_one_run(void **state) {
 static void test_outlives_its_runner(void **state) {
         static Seen before, after;
 
-        job_run(runner, "job", SCRIPT(GATED), on_seen, &before);
+        job_run(runner, "job", SCRIPT(gated), on_seen, &before);
         runner_free(runner);
         runner = runner_new(event);
         assert_int_equal(before.error, -ECANCELED);
@@ -103,7 +102,7 @@ static int doomed_daemon(void) {
 
         if (rename(SCRATCH("/muster.new"), SCRATCH("/muster")) < 0 || sd_event_new(&event) < 0)
                 return EXIT_FAILURE;
-        job_run(runner_new(event), "job", SCRIPT(GATED), on_seen, &seen);
+        job_run(runner_new(event), "job", SCRIPT(gated), on_seen, &seen);
         return kill(0, SIGKILL);
 }
 
@@ -125,7 +124,7 @@ static void test_outlives_an_upgraded_and_killed_daemon(void **state) {
 static void test_supervisor_dies(void **state) {
         static Seen seen;
 
-        job_run(runner, "job", SCRIPT(GATED), on_seen, &seen);
+        job_run(runner, "job", SCRIPT(gated), on_seen, &seen);
         pid_t command = pid_await("/pid");
         assert_int_equal(kill(pid_await("/supervisor"), SIGKILL), 0);
 
@@ -139,7 +138,7 @@ static void test_supervisor_hangs(void **state) {
         _cleanup_(job_file_close) JobFile file = { 0 };
         static Seen seen;
 
-        job_run(runner, "job", SCRIPT(GATED), on_seen, &seen);
+        job_run(runner, "job", SCRIPT(gated), on_seen, &seen);
         pid_t supervisor = pid_await("/supervisor");
         assert_int_equal(kill(supervisor, SIGSTOP), 0);
         assert_int_equal(job_file_open("job", false, &file), 0);

@@ -54,7 +54,7 @@ static void test_output_is_capped(void **state) {
 static void test_deadline_kills_the_group(void **state) {
         static Seen seen;
 
-        process_run(runner, SCRIPT_WITHIN(USEC_PER_SEC, "trap '' TERM; " SLEEPER), on_seen, &seen);
+        process_run(runner, SCRIPT_WITHIN(USEC_PER_SEC, SLEEPER), on_seen, &seen);
         /* The loop stands still until the grandchild is there, so the deadline cannot come first. */
         for (int i = 0; i < 6000 && !file_exists(SCRATCH("/pid")); i++)
                 usleep(10 * USEC_PER_MSEC);
