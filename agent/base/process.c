@@ -102,7 +102,7 @@ static void environment_default(char ***environment, const char *assignment) {
 static bool variable_is_inherited(const char *assignment) {
         const char *const *ours =
                 STRV_MAKE("NOTIFY_SOCKET=", "WATCHDOG_", "JOURNAL_STREAM=", "INVOCATION_ID=", "LISTEN_",
-                          "MEMORY_PRESSURE_", "RUNTIME_DIRECTORY=", "STATE_DIRECTORY=");
+                          "MEMORY_PRESSURE_", "RUNTIME_DIRECTORY=", "STATE_DIRECTORY=", "SYSTEMD_EXEC_PID=");
 
         STRV_FOREACH(prefix, ours)
                 if (startswith(assignment, *prefix))
