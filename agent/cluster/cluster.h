@@ -53,8 +53,9 @@ typedef struct ClusterOps {
         /* Removes what a half-done join has left. -EBUSY while one is running. */
         void (*clean_join)(Cluster *cluster, Done done);
 
-        /* Stops a control-plane node for good, which hands over its vote. */
+        /* Stops a control-plane node, also for later boots, which hands over its vote. `start` undoes that. */
         void (*stop)(Cluster *cluster, Done done);
+        void (*start)(Cluster *cluster, Done done);
 
         /* .members. These two ask `servers`, or with n = 0 the members that this node last knew. */
         void (*members)(Cluster *cluster, const Address *servers, size_t n, bool probe, Done done);

@@ -233,6 +233,23 @@ static void microk8s_stop(Cluster *cluster, Done done) {
                 errand_run(errand_new(cluster, done), STOP_JOB, STRV_MAKE(program, "stop"), on_stopped);
 }
 
+/* The lock goes before `microk8s start` begins to wait for the Node, which it may do in vain. */
+static void on_started(void *userdata, const Outcome *outcome) {
+        _cleanup_(errand_freep) Errand *errand = userdata;
+
+        if (outcome->error != -ECANCELED && !is_stopped())
+                done_ok(errand->done);
+        else
+                done_fail(errand->done, outcome_error(outcome), "MicroK8s has not started: `microk8s start` %s",
+                          FORMAT_OUTCOME(outcome));
+}
+
+static void microk8s_start(Cluster *cluster, Done done) {
+        _cleanup_free_ char *program = root_path(MICROK8S_PROGRAM);
+
+        errand_run(errand_new(cluster, done), "microk8s-start", STRV_MAKE(program, "start"), on_started);
+}
+
 static void microk8s_repair_proxy(Cluster *cluster, const Address *servers, size_t n, Done done) {
         char error[REASON_SIZE];
 
@@ -257,6 +274,7 @@ const ClusterOps cluster_microk8s = {
         .cancel_join = microk8s_cancel_join,
         .clean_join = microk8s_clean_join,
         .stop = microk8s_stop,
+        .start = microk8s_start,
         .members = dqlite_members,
         .remove_member = dqlite_remove,
         .repair_proxy = microk8s_repair_proxy,

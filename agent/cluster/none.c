@@ -67,6 +67,7 @@ const ClusterOps cluster_none = {
         .cancel_join = nothing,
         .clean_join = nothing,
         .stop = nothing,
+        .start = nothing,
         .members = none_members,
         .remove_member = none_remove_member,
         .repair_proxy = none_repair_proxy,

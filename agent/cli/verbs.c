@@ -1,0 +1,68 @@
+#include "cli/verbs.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/file.h"
+#include "base/json.h"
+#include "base/log.h"
+#include "daemon/socket.h"
+
+enum {
+        ANSWER_PATIENCE_MS = 90 * 1000, /* a dry run asks about every pod */
+};
+
+int verb_flag(int argc, char **argv, const char *flag) {
+        for (int i = 1; i < argc; i++)
+                if (!flag || !streq(argv[i], flag)) {
+                        if (startswith(argv[i], "--root"))
+                                log_error("--root goes before the command: muster --root DIR %s", argv[0]);
+                        else
+                                log_error("%s does not take \"%s\". See: muster %s --help", argv[0], argv[i], argv[0]);
+                        return -1;
+                }
+        return argc > 1;
+}
+
+int verb_finish(int status) {
+        if (fflush(stdout) == 0 && !ferror(stdout))
+                return status;
+        log_error_errno(errno, "Cannot write the output: %m");
+        return EXIT_FAILURE;
+}
+
+static int order_exchange(const char *request, cJSON **ret) {
+        _cleanup_close_ int fd = control_socket_connect();
+        _cleanup_free_ char *reply = new_array(char, CONTROL_REPLY_MAX);
+
+        if (fd == -EACCES)
+                return log_error_errno(fd, "Only root may give the daemon orders. Try again with sudo.");
+        if (fd == -ENOENT || fd == -ECONNREFUSED)
+                return log_error_errno(fd, "The daemon is not running. Start it with: systemctl start muster");
+        if (fd < 0)
+                return log_error_errno(fd, "Cannot reach the daemon: %m");
+
+        if (send(fd, request, strlen(request), MSG_NOSIGNAL) < 0)
+                return log_error_errno(errno, "Cannot reach the daemon: %m");
+        if (poll(&(struct pollfd){ .fd = fd, .events = POLLIN }, 1, ANSWER_PATIENCE_MS) <= 0)
+                return log_error_errno(ETIMEDOUT, "The daemon does not answer. See: journalctl -u muster");
+
+        ssize_t n = recv(fd, reply, CONTROL_REPLY_MAX, 0);
+        *ret = n > 0 ? json_parse(reply, (size_t) n) : NULL;
+        return json_string(*ret, "text") ? 0 : log_error_errno(EBADMSG, "The daemon hung up. See: muster status");
+}
+
+int verb_order(const char *request) {
+        _cleanup_json_ cJSON *answer = NULL;
+
+        if (order_exchange(request, &answer) < 0)
+                return EXIT_FAILURE;
+        if (!json_true(answer, "ok")) {
+                log_error("%s", json_string(answer, "text"));
+                return EXIT_FAILURE;
+        }
+        printf("%s\n", json_string(answer, "text"));
+        return verb_finish(EXIT_SUCCESS);
+}

@@ -1,0 +1,24 @@
+#pragma once
+
+/* Each verb gets its own name in argv[0], and returns the exit status. main() has handled --help. */
+
+enum {
+        EXIT_USAGE = 2, /* wrong usage or configuration */
+};
+
+int verb_check_config(int argc, char **argv);
+int verb_drain(int argc, char **argv);
+int verb_refound(int argc, char **argv);
+int verb_run(int argc, char **argv);
+int verb_status(int argc, char **argv);
+int verb_uncordon(int argc, char **argv);
+
+/* For a verb with at most one flag, which may be NULL: 1 if it is given, 0 if not, and -1, logged, for anything else.
+ */
+int verb_flag(int argc, char **argv, const char *flag);
+
+/* Has the daemon carry out `request`, and prints its answer. */
+int verb_order(const char *request);
+
+/* Makes a failed write to stdout a failure. */
+int verb_finish(int status);

@@ -1,0 +1,143 @@
+/* Serves the operator's verbs. */
+
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/log.h"
+#include "daemon/daemon.h"
+#include "daemon/socket.h"
+
+#define REQUEST_PATIENCE (5 * USEC_PER_SEC)
+
+enum {
+        CLIENTS_MAX = 8,
+};
+
+typedef struct Client {
+        Daemon *daemon; /* NULL: a free slot */
+        int fd;
+        sd_event_source *input, *timer;
+} Client;
+
+struct Control {
+        int fd;
+        sd_event_source *source;
+        Client clients[CLIENTS_MAX];
+};
+
+static void client_stop_listening(Client *client) {
+        client->input = sd_event_source_disable_unref(client->input);
+        client->timer = sd_event_source_disable_unref(client->timer);
+}
+
+static void client_close(Client *client) {
+        client_stop_listening(client);
+        close(client->fd);
+        client->daemon = NULL;
+}
+
+static void client_answer(Client *client, bool ok, const char *text) {
+        _cleanup_json_ cJSON *json = cJSON_CreateObject();
+
+        cJSON_AddBoolToObject(json, "ok", ok);
+        cJSON_AddStringToObject(json, "text", text);
+        _cleanup_free_ char *reply = json_format(json);
+        (void) send(client->fd, reply, strlen(reply), MSG_DONTWAIT | MSG_NOSIGNAL); /* it may have gone */
+        client_close(client);
+}
+
+static void on_rehearsed(void *userdata, const Result *r) {
+        client_answer(userdata, r->error == 0, r->error == 0 ? r->text : r->message);
+}
+
+static void client_serve(Client *client, const char *request) {
+        static const char *const verbs[] = {
+                [VERB_DRAIN] = "drain",
+                [VERB_UNCORDON] = "uncordon",
+                [VERB_REFOUND] = "refound",
+        };
+        Daemon *d = client->daemon;
+        char reply[REASON_SIZE];
+
+        if (streq(request, "drain --dry-run")) {
+                rehearse_drain(d, (Done){ on_rehearsed, client });
+                return;
+        }
+        FOREACH(verb, verbs, ELEMENTSOF(verbs))
+                if (streq(request, *verb)) {
+                        bool ok = core_obey(d->core, clock_boottime(), (Verb) (verb - verbs), reply);
+
+                        daemon_flush(d); /* so that the order is saved before it is confirmed */
+                        client_answer(client, ok, reply);
+                        return;
+                }
+        client_answer(client, false, "the running daemon does not know this command; restart it after an upgrade");
+}
+
+static int on_request(sd_event_source *source, int fd, uint32_t events, void *userdata) {
+        char request[WORD_SIZE] = "";
+        Client *client = userdata;
+
+        client_stop_listening(client);
+        if (recv(fd, request, sizeof request - 1, MSG_DONTWAIT) > 0)
+                client_serve(client, request);
+        else
+                client_close(client);
+        return 0;
+}
+
+static int on_silence(sd_event_source *source, uint64_t usec, void *userdata) {
+        client_close(userdata);
+        return 0;
+}
+
+static bool peer_is_trusted(int fd) {
+        struct ucred peer;
+        socklen_t size = sizeof peer;
+
+        return getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && (peer.uid == 0 || peer.uid == geteuid());
+}
+
+static int on_connection(sd_event_source *source, int listener, uint32_t events, void *userdata) {
+        int fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+        Daemon *d = userdata;
+
+        if (fd < 0)
+                return 0;
+        FOREACH(client, d->control->clients, CLIENTS_MAX) {
+                if (client->daemon || !peer_is_trusted(fd))
+                        continue;
+                *client = (Client){ .daemon = d, .fd = fd };
+                if (sd_event_add_io(d->event, &client->input, fd, EPOLLIN, on_request, client) < 0 ||
+                    sd_event_add_time_relative(d->event, &client->timer, CLOCK_MONOTONIC, REQUEST_PATIENCE, 0,
+                                               on_silence, client) < 0)
+                        client_close(client);
+                return 0;
+        }
+        close(fd);
+        return 0;
+}
+
+int control_open(Daemon *d) {
+        Control *control = d->control = new0(Control);
+
+        int r = control->fd = control_socket_listen();
+        if (r >= 0)
+                r = sd_event_add_io(d->event, &control->source, control->fd, EPOLLIN, on_connection, d);
+        return r < 0 ? log_error_errno(r, "Cannot listen in %s%s: %m", root_get(), RUNTIME_DIR) : 0;
+}
+
+void control_close(Daemon *d) {
+        _cleanup_free_ Control *control = TAKE_PTR(d->control);
+
+        if (!control)
+                return;
+        FOREACH(client, control->clients, CLIENTS_MAX)
+                if (client->daemon)
+                        client_close(client);
+        sd_event_source_disable_unref(control->source);
+        closep(&control->fd);
+}

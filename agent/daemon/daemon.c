@@ -1,0 +1,228 @@
+#include "daemon/daemon.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <string.h>
+#include <systemd/sd-daemon.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/log.h"
+#include "daemon/state.h"
+
+/* Enough to give up the lease. If AWS is slower than this, the lease expires by itself. */
+#define STOP_PATIENCE (5 * USEC_PER_SEC)
+
+typedef struct Errand {
+        Daemon *daemon;
+        uint64_t action;
+} Errand;
+
+static void daemon_feed(Daemon *d, Event event) {
+        event.now = clock_boottime();
+        core_step(d->core, &event);
+        daemon_flush(d);
+}
+
+static void on_result(void *userdata, const Result *result) {
+        _cleanup_free_ Errand *errand = userdata;
+        Daemon *d = errand->daemon;
+
+        d->n_unawaited -= errand->action == 0;
+        if (!d->closed)
+                daemon_feed(d, (Event){ .type = EVENT_RESULT, .action = errand->action, .result = result });
+}
+
+/* A failure stops only those steps that ask for ACTION_SAVE: with a full disk, hooks are still answered. */
+static void daemon_save(Daemon *d) {
+        const Saved *saved = core_saved(d->core);
+
+        /* NOLINTNEXTLINE(bugprone-suspicious-memory-comparison,cert-exp42-c,cert-flp37-c): a byte copy */
+        if (!saved || (d->save_error == 0 && memcmp(saved, &d->on_disk, sizeof *saved) == 0))
+                return;
+
+        int r = state_save(saved, d->boot_id);
+        if (r < 0 && r != d->save_error)
+                log_error_errno(r, "Cannot write %s%s: %m", root_get(), STATE_FILE);
+        d->save_error = r;
+        memcpy(&d->on_disk, saved, sizeof *saved);
+}
+
+static void daemon_start_action(Daemon *d, const Action *action) {
+        if (action->type == ACTION_LOG) {
+                log_full((int) action->level, 0, "%s", action->text);
+                return;
+        }
+        d->n_unawaited += action->id == 0;
+        daemon_perform(d, action, (Done){ on_result, xmemdup(&(Errand){ d, action->id }, sizeof(Errand)) });
+}
+
+void daemon_flush(Daemon *d) {
+        /* An action may deliver its result at once. The outer call then takes whatever follows from it. */
+        if (d->performing)
+                return;
+
+        d->performing = true;
+        for (;;) {
+                daemon_save(d);
+                _cleanup_free_ Action *action = core_take_action(d->core);
+                if (!action)
+                        break;
+                daemon_start_action(d, action);
+        }
+        d->performing = false;
+        status_publish(d);
+
+        usec_t wakeup = MIN(core_next_wakeup(d->core), d->stop_deadline);
+        if (clock_boottime() >= d->stop_deadline || (core_has_stopped(d->core) && d->n_unawaited == 0))
+                sd_event_exit(d->event, 0);
+        sd_event_source_set_time(d->timer, (uint64_t) wakeup);
+        sd_event_source_set_enabled(d->timer, SD_EVENT_ONESHOT);
+}
+
+static int on_timer(sd_event_source *source, uint64_t usec, void *userdata) {
+        daemon_feed(userdata, (Event){ .type = EVENT_TIME });
+        return 0;
+}
+
+static int on_signal(sd_event_source *source, const struct signalfd_siginfo *info, void *userdata) {
+        Daemon *d = userdata;
+
+        if (info->ssi_signo == SIGHUP) {
+                log_info("Ignoring SIGHUP. To apply new settings, restart the daemon: it resumes where it was.");
+                return 0;
+        }
+        if (d->stop_deadline == USEC_NEVER) {
+                log_info("Stopping. The node is left as it is.");
+                sd_notify(false, "STOPPING=1");
+                d->stop_deadline = clock_boottime() + STOP_PATIENCE;
+                daemon_feed(d, (Event){ .type = EVENT_STOP });
+        }
+        return 0;
+}
+
+static int daemon_lock(void) {
+        _cleanup_free_ char *runtime = root_path(RUNTIME_DIR), *state = root_path(STATE_DIR);
+        _cleanup_free_ char *path = root_path(LOCK_FILE);
+
+        int r = directory_make(runtime, 0755);
+        if (r < 0)
+                return log_error_errno(r, "Cannot create %s: %m. The daemon must run as root.", runtime);
+        r = directory_make(state, 0700);
+        if (r < 0)
+                return log_error_errno(r, "Cannot create %s: %m. The daemon must run as root.", state);
+
+        /* Not readable by others, or any user could take a read lock and keep the daemon from starting. */
+        int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+        if (fd < 0)
+                return log_error_errno(errno, "Cannot open %s: %m. The daemon must run as root.", path);
+        if (fcntl(fd, F_OFD_SETLK, &(struct flock){ .l_type = F_WRLCK }) < 0) {
+                closep(&fd);
+                return log_error_errno(EBUSY, "Another muster daemon is running here; see `muster status`.");
+        }
+        return fd;
+}
+
+static int daemon_listen_for_signals(Daemon *d) {
+        static const int signals[] = { SIGTERM, SIGINT, SIGHUP };
+        sigset_t mask;
+
+        signal(SIGPIPE, SIG_IGN);
+        sigemptyset(&mask);
+        FOREACH(number, signals, ELEMENTSOF(signals)) {
+                sigaddset(&mask, *number);
+                sigprocmask(SIG_BLOCK, &mask, NULL);
+                int r = sd_event_add_signal(d->event, NULL, *number, on_signal, d);
+                if (r < 0)
+                        return r;
+        }
+        return 0;
+}
+
+static int daemon_open_loop(Daemon *d) {
+        int r = sd_event_new(&d->event);
+
+        if (r >= 0)
+                r = daemon_listen_for_signals(d);
+        if (r >= 0)
+                r = sd_event_add_time(d->event, &d->timer, CLOCK_BOOTTIME, 0, USEC_PER_MSEC, on_timer, d);
+        if (r >= 0)
+                r = sd_event_set_watchdog(d->event, true);
+        if (r >= 0)
+                r = http_new(d->event, &d->http);
+        if (r < 0)
+                return log_error_errno(r, "Cannot set up the event loop: %m");
+
+        d->runner = runner_new(d->event);
+        d->imds = imds_new(d->http);
+        d->aws = aws_new(d->http, d->imds);
+        d->cluster = (Cluster){
+                .config = d->config,
+                .identity = &d->identity,
+                .event = d->event,
+                .http = d->http,
+                .runner = d->runner,
+        };
+        r = cluster_init(&d->cluster);
+        return r < 0 ? log_error_errno(r, "Cannot set up the cluster type: %m") : 0;
+}
+
+static int daemon_open_core(Daemon *d) {
+        _cleanup_free_ char *path = root_path("/proc/sys/kernel/random/boot_id");
+
+        int r = file_read_line(path, d->boot_id, sizeof d->boot_id);
+        if (r < 0 || isempty(d->boot_id))
+                return log_error_errno(r < 0 ? r : -ENODATA, "Cannot read %s: %m", path);
+
+        r = state_load(d->boot_id, &d->on_disk);
+        if (r < 0)
+                return r;
+        d->core = core_new(&d->config->settings, &d->on_disk, d->boot_id, random_u64());
+        return 0;
+}
+
+static void daemon_close(Daemon *d) {
+        /* These two end every operation under way, whose callbacks still need the rest. */
+        d->closed = true;
+        runner_free(d->runner);
+        if (d->http)
+                http_free(d->http);
+
+        if (d->cluster.ops)
+                cluster_done(&d->cluster);
+        control_close(d);
+        if (d->queue)
+                queue_free(d->queue);
+        if (d->aws) {
+                aws_free(d->aws);
+                imds_free(d->imds);
+        }
+        seal_key_freep(&d->key);
+        explicit_bzero(&d->invitation, sizeof d->invitation);
+        core_free(d->core);
+        free(d->published);
+        sd_event_source_unref(d->timer);
+        sd_event_unref(d->event);
+}
+
+int daemon_run(const Config *config) {
+        _cleanup_close_ int lock = daemon_lock();
+        _cleanup_(daemon_close) Daemon d = { .config = config, .stop_deadline = USEC_NEVER };
+
+        int r = lock;
+        if (r >= 0)
+                r = daemon_open_core(&d);
+        if (r >= 0)
+                r = daemon_open_loop(&d);
+        if (r >= 0)
+                r = control_open(&d);
+        if (r < 0)
+                return r;
+
+        /* Ready means running. A join takes minutes, and the boot must not wait for it. */
+        log_info("muster %s is starting.", MUSTER_VERSION);
+        sd_notify(false, "READY=1");
+        r = sd_event_loop(d.event);
+        return r < 0 ? log_error_errno(r, "The event loop failed: %m") : 0;
+}

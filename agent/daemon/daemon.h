@@ -1,0 +1,67 @@
+#pragma once
+
+/* The event loop round the core: it turns the world into events, saves the state, and performs the actions. */
+
+#include "aws/sqs.h"
+#include "base/seal.h"
+#include "cluster/cluster.h"
+#include "core/core.h"
+
+#define STATUS_FILE RUNTIME_DIR "/status.json"
+#define LOCK_FILE RUNTIME_DIR "/daemon.lock"
+
+typedef struct Control Control;
+
+typedef struct Daemon {
+        const Config *config;
+        Identity identity;
+        char boot_id[WORD_SIZE];
+        Core *core;
+
+        sd_event *event;
+        sd_event_source *timer;
+        Http *http;
+        Runner *runner;
+        Imds *imds;
+        Aws *aws;
+        Queue *queue; /* made at first use, since its default name is discovered */
+        Cluster cluster;
+        Control *control;
+
+        Saved on_disk;
+        int save_error;
+        char *published;
+
+        /* The join under way. None of this is saved: after a restart the node asks again. */
+        SealKey *key;
+        char key_nonce[RANDOM_ID_SIZE];
+        Invitation invitation;
+
+        bool performing, closed;
+        unsigned n_unawaited; /* actions under way whose results no task awaits */
+        usec_t stop_deadline;
+} Daemon;
+
+/* Runs until SIGTERM or SIGINT. Logs its own errors. */
+int daemon_run(const Config *config);
+
+/* To be called after every use of the core. */
+void daemon_flush(Daemon *d);
+
+void daemon_perform(Daemon *d, const Action *action, Done done);
+void daemon_node_spec(const Daemon *d, NodeSpec *ret);
+
+void status_publish(Daemon *d);
+
+void programs_run(Daemon *d, const Action *action, Done done);
+
+void queue_send_request(Daemon *d, const char *nonce, const char *version, Done done);
+void queue_receive(Daemon *d, Done done);
+void queue_delete(Daemon *d, const char *receipt, Done done);
+void queue_hang_up(Daemon *d, Done done);
+
+int control_open(Daemon *d);
+void control_close(Daemon *d);
+
+/* .text: what a drain would do now. */
+void rehearse_drain(Daemon *d, Done done);

@@ -1,0 +1,208 @@
+/* From each of the core's actions to the one call that carries it out. */
+
+#include <errno.h>
+#include <string.h>
+
+#include "aws/autoscaling.h"
+#include "aws/ec2.h"
+#include "aws/elb.h"
+#include "base/label.h"
+#include "base/log.h"
+#include "base/strv.h"
+#include "daemon/state.h"
+#include "daemon/table.h"
+#include "kube/node.h"
+#include "kube/pod.h"
+
+typedef struct Relay {
+        Daemon *daemon;
+        Done done;
+        size_t step;
+} Relay;
+
+static Relay *relay_new(Daemon *d, Done done) {
+        return xmemdup(&(Relay){ .daemon = d, .done = done }, sizeof(Relay));
+}
+
+static void on_identity(void *userdata, const Result *r) {
+        _cleanup_free_ Relay *relay = userdata;
+        Daemon *d = relay->daemon;
+
+        if (r->error == 0) {
+                d->identity = *r->identity;
+                aws_set_region(d->aws, d->identity.region, d->identity.domain);
+                log_set_field("MUSTER_INSTANCE_ID", d->identity.instance);
+        }
+        done_with(relay->done, r);
+}
+
+static void addon_next(void *userdata, const Result *r) {
+        _cleanup_free_ Relay *relay = userdata;
+        Cluster *cluster = &relay->daemon->cluster;
+        size_t step = relay->step++;
+
+        if (r->error < 0 || step == strv_length(cluster->config->addons))
+                done_with(relay->done, r);
+        else
+                cluster->ops->enable_addon(cluster, cluster->config->addons[step],
+                                           (Done){ addon_next, TAKE_PTR(relay) });
+}
+
+static void perform_save(Daemon *d, Done done) {
+        if (d->save_error < 0)
+                done_fail(done, -EIO, "Cannot write %s%s: %s. Free some space, or repair the disk.", root_get(),
+                          STATE_FILE, strerror(-d->save_error));
+        else
+                done_ok(done);
+}
+
+static void perform_node_name(Cluster *cluster, Done done) {
+        char name[NAME_SIZE], error[REASON_SIZE];
+
+        int r = cluster->ops->node_name(cluster, name, error);
+        if (r < 0)
+                done_fail(done, r, "%s", error);
+        else
+                done_with(done, &(Result){ .text = name });
+}
+
+static void perform_join(Daemon *d, Done done) {
+        Invitation invitation = d->invitation;
+
+        explicit_bzero(&d->invitation, sizeof d->invitation);
+        d->cluster.ops->join(&d->cluster, &invitation, done);
+        explicit_bzero(&invitation, sizeof invitation);
+}
+
+static void perform_node_label(Daemon *d, Done done) {
+        _cleanup_free_ NodeSpec *spec = new0(NodeSpec);
+
+        daemon_node_spec(d, spec);
+        kube_node_ensure(d->cluster.kube, spec, false, done);
+}
+
+/* Adds those of "key=value,..." whose key the spec lacks, so that the first to name a key wins. */
+static void spec_add_labels(NodeSpec *spec, const char *text) {
+        _cleanup_free_ Label *old = NULL, *new = NULL;
+        size_t n_old = 0, n_new = 0;
+
+        if (labels_parse(spec->labels, &old, &n_old, NULL) < 0 || labels_parse(text, &new, &n_new, NULL) < 0)
+                return;
+        FOREACH(label, new, n_new) {
+                bool known = false;
+
+                FOREACH(other, old, n_old)
+                        known |= streq(other->key, label->key);
+                if (!known)
+                        TEXT_APPEND(spec->labels, "%s%s=%s", isempty(spec->labels) ? "" : ",", label->key,
+                                    label->value);
+        }
+}
+
+void daemon_node_spec(const Daemon *d, NodeSpec *ret) {
+        const Identity *identity = &d->identity;
+        _cleanup_free_ char *topology = xasprintf("topology.kubernetes.io/region=%s,topology.kubernetes.io/zone=%s,"
+                                                  "node.kubernetes.io/instance-type=%s",
+                                                  identity->region, identity->zone, identity->instance_type);
+
+        ret->role = d->config->settings.role;
+        TEXT_SET(ret->name, core_saved(d->core)->node);
+        TEXT_SET(ret->instance, identity->instance);
+        TEXT_SET(ret->zone, identity->zone);
+        TEXT_SET(ret->taints, d->config->taints);
+        TEXT_SET(ret->labels, d->config->labels);
+        spec_add_labels(ret, topology);
+        spec_add_labels(ret, d->cluster.ops->node_labels(ret->role));
+}
+
+/* clang-format off */
+#define CASE(type, call) case type: call; return
+
+void daemon_perform(Daemon *d, const Action *a, Done done) {
+        const Saved *saved = core_saved(d->core);
+        const Settings *settings = &d->config->settings;
+        const char *self = d->identity.instance, *node = saved ? saved->node : "";
+        const char *group = saved ? saved->group : "", *name = saved ? saved->cluster : "";
+        char **targets = d->config->target_groups;
+        Cluster *cluster = &d->cluster;
+        const ClusterOps *ops = cluster->ops;
+        Kube *kube = cluster->kube;
+        Aws *aws = d->aws;
+
+        switch (a->type) {
+        CASE(ACTION_LOG,                 done_fail(done, -EINVAL, "A log entry has no result."));
+        CASE(ACTION_SAVE,                perform_save(d, done));
+        CASE(ACTION_PROGRAMS,            programs_run(d, a, done));
+
+        CASE(ACTION_IMDS_IDENTITY,       imds_identity(d->imds, (Done){ on_identity, relay_new(d, done) }));
+        CASE(ACTION_IMDS_TARGET,         imds_target(d->imds, done));
+        CASE(ACTION_IMDS_SPOT,           imds_spot(d->imds, done));
+        CASE(ACTION_IMDS_REBALANCE,      imds_rebalance(d->imds, done));
+        CASE(ACTION_IMDS_MAINTENANCE,    imds_maintenance(d->imds, done));
+
+        CASE(ACTION_PLACEMENTS,          autoscaling_describe_instances(aws, a->ids, a->n, done));
+        CASE(ACTION_GROUP,               autoscaling_describe_group(aws, a->group, false, done));
+        CASE(ACTION_CLUSTER_GROUPS,      autoscaling_describe_cluster(aws, group, name, done));
+        CASE(ACTION_REFRESH_ACTIVE,      autoscaling_refresh_active(aws, a->group, done));
+        CASE(ACTION_HOOK_TIMEOUTS,       autoscaling_describe_hooks(aws, a->group, settings->launch_hook,
+                                                                    settings->terminate_hook, done));
+        CASE(ACTION_HOOK_HEARTBEAT,      autoscaling_heartbeat(aws, a->group, a->name, a->instance, done));
+        CASE(ACTION_HOOK_COMPLETE,       autoscaling_complete(aws, a->group, a->name, a->instance, a->flag, done));
+        CASE(ACTION_SET_UNHEALTHY,       autoscaling_set_unhealthy(aws, self, done));
+        CASE(ACTION_SET_PROTECTION,      autoscaling_set_protection(aws, a->group, a->instance, a->flag, done));
+
+        CASE(ACTION_INSTANCES,           ec2_describe_ids(aws, a->ids, a->n, done));
+        CASE(ACTION_FIND_ENROLLED,       ec2_describe_tagged(aws, STRV_MAKE(TAG_ENROLLED, TAG_JOULE_ENROLLED),
+                                                             a->groups, a->n, name, done));
+        CASE(ACTION_FIND_LEADERS,        ec2_describe_tagged(aws, STRV_MAKE(TAG_LEADER), a->groups, a->n, NULL, done));
+        CASE(ACTION_TAG,                 ec2_tag(aws, self, a->name, a->text, done));
+        CASE(ACTION_UNTAG,               ec2_untag(aws, a->instance, a->name, done));
+
+        CASE(ACTION_TARGETS_REGISTER,    elb_register(aws, targets, self, done));
+        CASE(ACTION_TARGETS_DEREGISTER,  elb_deregister(aws, targets, self, done));
+        CASE(ACTION_TARGETS_DRAINING,    elb_is_draining(aws, targets, self, done));
+
+        CASE(ACTION_LEASE_READ,          table_read_lease(d, done));
+        CASE(ACTION_LEASE_WRITE,         table_write_lease(d, a->lease, a->text, done));
+        CASE(ACTION_ROSTER_READ,         table_read_roster(d, done));
+        CASE(ACTION_ROSTER_WRITE,        table_write_roster(d, a->roster, a->text, done));
+        CASE(ACTION_RECORD_WRITE,        table_write_record(d, a->name, a->text, a->flag, done));
+        CASE(ACTION_RECORD_EXPIRE,       table_expire_record(d, a->instance, done));
+        CASE(ACTION_ANSWER_READ,         table_read_answer(d, a->name, done));
+        CASE(ACTION_ANSWER_WRITE,        table_write_answer(d, a->request, a->answer, done));
+
+        CASE(ACTION_REQUEST_SEND,        queue_send_request(d, a->name, a->text, done));
+        CASE(ACTION_QUEUE_RECEIVE,       queue_receive(d, done));
+        CASE(ACTION_QUEUE_HANG_UP,       queue_hang_up(d, done));
+        CASE(ACTION_MESSAGE_DELETE,      queue_delete(d, a->text, done));
+
+        CASE(ACTION_INSPECT,             ops->inspect(cluster, done));
+        CASE(ACTION_PREPARE,             ops->prepare(cluster, done));
+        CASE(ACTION_ENABLE_ADDONS,       done_ok((Done){ addon_next, relay_new(d, done) }));
+        CASE(ACTION_PROBE,               ops->probe(cluster, a->answer->issuer, settings->role == ROLE_CONTROL_PLANE,
+                                                    a->answer->first_join, done));
+        CASE(ACTION_JOIN,                perform_join(d, done));
+        CASE(ACTION_JOIN_CANCEL,         ops->cancel_join(cluster, done));
+        CASE(ACTION_JOIN_CLEAN,          ops->clean_join(cluster, done));
+        CASE(ACTION_SET_FAILURE_DOMAIN,  ops->set_failure_domain(cluster, done));
+        CASE(ACTION_STOP,                ops->stop(cluster, done));
+        CASE(ACTION_START,               ops->start(cluster, done));
+        CASE(ACTION_MEMBERS,             ops->members(cluster, a->addresses, a->n, a->flag, done));
+        CASE(ACTION_MEMBER_REMOVE,       ops->remove_member(cluster, a->addresses, a->n, a->text, done));
+        CASE(ACTION_PROXY_REPAIR,        ops->repair_proxy(cluster, a->addresses, a->n, done));
+
+        CASE(ACTION_NODE_NAME,           perform_node_name(cluster, done));
+        CASE(ACTION_NODE_GET,            kube_node_get(kube, node, done));
+        CASE(ACTION_NODE_LABEL,          perform_node_label(d, done));
+        CASE(ACTION_NODE_CREATE,         kube_node_ensure(kube, &a->request->node, true, done));
+        CASE(ACTION_NODE_DELETE,         kube_node_delete(kube, a->name, a->text, done));
+        CASE(ACTION_NODE_CORDON,         kube_node_cordon(kube, node, done));
+        CASE(ACTION_NODE_UNCORDON,       kube_node_uncordon(kube, node, done));
+        CASE(ACTION_NODE_EVENT,          kube_node_event(kube, node, a->flag, a->name, a->text, done));
+        CASE(ACTION_NODES,               kube_nodes_list(kube, a->ids, a->n, done));
+        CASE(ACTION_NODES_CONTROL_PLANE, kube_nodes_list_control_plane(kube, done));
+        CASE(ACTION_PODS,                kube_pods_list(kube, node, done));
+        CASE(ACTION_PODS_EVICT,          kube_pods_evict(kube, a->evictions, a->n, false, done));
+        }
+}
+/* clang-format on */

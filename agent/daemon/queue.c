@@ -1,0 +1,136 @@
+/* The core's actions on the queue, and the one message of our own: the join request. */
+
+#include <errno.h>
+#include <string.h>
+
+#include "aws/notification.h"
+#include "aws/valid.h"
+#include "base/label.h"
+#include "daemon/daemon.h"
+#include "daemon/item.h"
+
+char *request_encode(const JoinRequest *request) {
+        _cleanup_json_ cJSON *json = cJSON_CreateObject();
+
+        cJSON_AddStringToObject(json, "muster", "join-request");
+        cJSON_AddNumberToObject(json, "format", ITEM_FORMAT);
+        cJSON_AddStringToObject(json, "cluster", request->cluster);
+        cJSON_AddStringToObject(json, "instance", request->node.instance);
+        cJSON_AddStringToObject(json, "role", role_to_string(request->node.role));
+        cJSON_AddStringToObject(json, "nonce", request->nonce);
+        cJSON_AddStringToObject(json, "public_key", request->public_key);
+        cJSON_AddStringToObject(json, "disk_id", request->disk_id);
+        cJSON_AddStringToObject(json, "version", request->version);
+        cJSON_AddStringToObject(json, "node", request->node.name);
+        cJSON_AddStringToObject(json, "zone", request->node.zone);
+        cJSON_AddStringToObject(json, "labels", request->node.labels);
+        cJSON_AddStringToObject(json, "taints", request->node.taints);
+        return json_format(json);
+}
+
+static bool spec_decode(const cJSON *json, NodeSpec *spec) {
+        _cleanup_free_ Label *labels = NULL, *taints = NULL;
+        const char *role = json_string(json, "role");
+        size_t n;
+
+        spec->role = streq(role, role_to_string(ROLE_WORKER)) ? ROLE_WORKER : ROLE_CONTROL_PLANE;
+        return streq(role, role_to_string(spec->role)) && JSON_TEXT(spec->instance, json, "instance") &&
+               instance_id_is_valid(spec->instance) && JSON_TEXT(spec->name, json, "node") &&
+               node_name_is_valid(spec->name) && JSON_TEXT(spec->zone, json, "zone") &&
+               node_name_is_valid(spec->zone) && JSON_TEXT(spec->labels, json, "labels") &&
+               labels_parse(spec->labels, &labels, &n, NULL) >= 0 && JSON_TEXT(spec->taints, json, "taints") &&
+               taints_parse(spec->taints, &taints, &n, NULL) >= 0;
+}
+
+static bool request_decode(const cJSON *json, JoinRequest *request) {
+        return JSON_TEXT(request->cluster, json, "cluster") && JSON_TEXT(request->nonce, json, "nonce") &&
+               !isempty(request->nonce) && JSON_TEXT(request->public_key, json, "public_key") &&
+               JSON_TEXT(request->disk_id, json, "disk_id") && JSON_TEXT(request->version, json, "version") &&
+               spec_decode(json, &request->node);
+}
+
+void message_decode(const char *body, Message *message) {
+        _cleanup_json_ cJSON *json = json_parse(body, strlen(body));
+
+        if (!json_at(json, "muster")) {
+                notification_decode(json, message);
+                return;
+        }
+
+        message->kind = MESSAGE_UNPARSABLE;
+        if (!streq(json_string(json, "muster"), "join-request") ||
+            json_integer(json_at(json, "format"), 0) != ITEM_FORMAT)
+                TEXT_SET(message->detail, "a kind or format that only a later muster knows");
+        else if (!request_decode(json, &message->request))
+                TEXT_SET(message->detail, "a join request with a missing or invalid field");
+        else
+                message->kind = MESSAGE_JOIN_REQUEST;
+}
+
+static Queue *daemon_queue(Daemon *d) {
+        if (!d->queue)
+                d->queue = queue_new(d->aws, d->config->queue ? d->config->queue : core_saved(d->core)->cluster);
+        return d->queue;
+}
+
+void queue_send_request(Daemon *d, const char *nonce, const char *version, Done done) {
+        _cleanup_free_ JoinRequest *request = new0(JoinRequest);
+        const Saved *saved = core_saved(d->core);
+
+        if (!d->key || !streq(d->key_nonce, nonce)) {
+                seal_key_freep(&d->key);
+                d->key = seal_key_new();
+                TEXT_SET(d->key_nonce, nonce);
+        }
+        if (!d->key) {
+                done_fail(done, -ENOTSUP, "libcrypto cannot make a P-256 key; check its providers in openssl.cnf.");
+                return;
+        }
+
+        TEXT_SET(request->cluster, saved->cluster);
+        TEXT_SET(request->nonce, nonce);
+        TEXT_SET(request->public_key, seal_key_public(d->key));
+        TEXT_SET(request->disk_id, saved->disk_id);
+        TEXT_SET(request->version, version);
+        daemon_node_spec(d, &request->node);
+
+        _cleanup_free_ char *body = request_encode(request);
+        sqs_send(daemon_queue(d), body, done);
+}
+
+static void on_batch(void *userdata, const Result *r) {
+        _cleanup_free_ Done *done = userdata;
+
+        if (r->error < 0) {
+                done_with(*done, r);
+                return;
+        }
+
+        const SqsBatch *batch = r->data;
+        _cleanup_free_ Message *messages = new_array(Message, batch->n_messages);
+        for (size_t i = 0; i < batch->n_messages; i++) {
+                const SqsMessage *raw = &batch->messages[i];
+
+                message_decode(raw->body, &messages[i]);
+                TEXT_SET(messages[i].id, raw->id);
+                TEXT_SET(messages[i].receipt, raw->receipt);
+                TEXT_SET(messages[i].sender, raw->sender);
+                messages[i].sent = raw->sent > 0 ? raw->sent : r->aws_now;
+        }
+        done_with(*done, &(Result){ .aws_now = r->aws_now, .messages = messages, .n_messages = batch->n_messages });
+}
+
+void queue_receive(Daemon *d, Done done) {
+        sqs_receive(daemon_queue(d), (Done){ on_batch, xmemdup(&done, sizeof done) });
+}
+
+void queue_delete(Daemon *d, const char *receipt, Done done) {
+        sqs_delete(daemon_queue(d), receipt, done);
+}
+
+/* A poll that nobody awaits would hide its messages from the next leader. */
+void queue_hang_up(Daemon *d, Done done) {
+        if (d->queue)
+                sqs_receive_cancel(d->queue);
+        done_ok(done);
+}

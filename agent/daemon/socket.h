@@ -1,0 +1,15 @@
+#pragma once
+
+/* The control socket, as both ends know it. A client sends one packet with a verb, and gets one with a JSON object
+ * of `ok` and `text`. */
+
+#include <sys/socket.h>
+#include <sys/un.h>
+
+enum {
+        CONTROL_REPLY_MAX = 160 * 1024,
+};
+
+/* Both return a descriptor. Only the daemon's own user, and root, can reach the socket. */
+int control_socket_listen(void);
+int control_socket_connect(void);

@@ -1,0 +1,83 @@
+/* Publishes the core's status: as a file, which outlives the daemon, and as one line to systemd. */
+
+#include <inttypes.h>
+#include <systemd/sd-daemon.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/log.h"
+#include "daemon/daemon.h"
+
+static void add_text(cJSON *json, const char *key, const char *text) {
+        _cleanup_free_ char *printable = isempty(text) ? NULL : text_printable(text);
+
+        cJSON_AddItemToObject(json, key, printable ? cJSON_CreateString(printable) : cJSON_CreateNull());
+}
+
+static void add_time(cJSON *json, const char *key, usec_t t) {
+        add_text(json, key, t >= USEC_NEVER / 2 ? NULL : FORMAT_TIMESTAMP(clock_realtime() + t - clock_boottime()));
+}
+
+static cJSON *status_encode(const Daemon *d, const Status *status, const Saved *saved) {
+        cJSON *json = cJSON_CreateObject();
+
+        add_text(json, "phase", phase_to_string(status->phase));
+        add_time(json, "since", status->phase_since);
+        add_text(json, "instance_id", saved->instance);
+        add_text(json, "group", saved->group);
+        add_text(json, "cluster", saved->cluster);
+        add_text(json, "node", saved->node);
+        add_text(json, "role", role_to_string(d->config->settings.role));
+        cJSON_AddBoolToObject(json, "leader", status->leader);
+        add_text(json, "reason", status->reason);
+        add_text(json, "waiting_for", status->waiting_for);
+        add_text(json, "last_error", status->last_error);
+        add_time(json, "deadline", status->deadline);
+
+        cJSON *messages = json_object(json, "messages");
+        cJSON_AddNumberToObject(messages, "handled", (double) status->messages.handled);
+        cJSON_AddNumberToObject(messages, "foreign", (double) status->messages.foreign);
+        cJSON_AddNumberToObject(messages, "test", (double) status->messages.test);
+        cJSON_AddNumberToObject(messages, "unparsable", (double) status->messages.unparsable);
+        add_text(json, "version", MUSTER_VERSION);
+        return json;
+}
+
+static void status_notify(const Status *status) {
+        char line[2 * REASON_SIZE];
+
+        TEXT_FORMAT(line, "%s%s", phase_to_string(status->phase), status->leader ? ", leader" : "");
+        if (!isempty(status->waiting_for))
+                TEXT_APPEND(line, "; waiting for %s", status->waiting_for);
+        else if (!isempty(status->last_error))
+                TEXT_APPEND(line, "; %s", status->last_error);
+
+        _cleanup_free_ char *printable = text_printable(line);
+        sd_notifyf(false, "STATUS=%s", printable);
+}
+
+void status_publish(Daemon *d) {
+        static const Saved nothing;
+        const Saved *saved = core_saved(d->core) ? core_saved(d->core) : &nothing;
+        const Status s = core_status(d->core);
+        const MessageCounts *m = &s.messages;
+
+        /* This runs after every poll, and nearly always finds nothing new. */
+        _cleanup_free_ char *digest = xasprintf(
+                "%d %d %" PRIi64 " %" PRIu64 "|%s|%s|%s|%s|%s|%s|%s", s.phase, s.leader,
+                MIN(s.deadline, USEC_NEVER / 2), m->handled + m->foreign + m->test + m->unparsable, saved->instance,
+                saved->group, saved->cluster, saved->node, s.reason, s.waiting_for, s.last_error);
+        if (streq(digest, d->published))
+                return;
+        free(d->published);
+        d->published = TAKE_PTR(digest);
+
+        _cleanup_json_ cJSON *json = status_encode(d, &s, saved);
+        _cleanup_free_ char *path = root_path(STATUS_FILE), *text = json_format(json);
+        int r = file_write_atomic(path, text, 0644);
+        if (r < 0)
+                log_warning_errno(r, "Cannot write %s: %m", path);
+
+        log_set_field("MUSTER_PHASE", phase_to_string(s.phase));
+        status_notify(&s);
+}

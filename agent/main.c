@@ -1,0 +1,100 @@
+#include <stdio.h>
+
+#include "base/file.h"
+#include "base/job.h"
+#include "base/log.h"
+#include "cli/verbs.h"
+
+typedef struct VerbEntry {
+        const char *name, *arguments;
+        int (*run)(int argc, char **argv);
+        const char *summary, *details;
+} VerbEntry;
+
+static const VerbEntry verbs[] = {
+        { "run", "", verb_run, "Run the daemon, in the foreground",
+          "It reads /etc/muster/muster.conf and conf.d/*.conf. Stopping it leaves the node as it is, and starting it\n"
+          "again resumes whatever it was doing." },
+        { "check-config", "", verb_check_config, "Check the settings, and print the effective ones",
+          "It contacts nothing. The output is itself a valid configuration file." },
+        { "status", "[--json]", verb_status, "Show this node's phase, and what it waits for",
+          "If the daemon is not running, this shows what it last said, and exits 1." },
+        { "drain", "[--dry-run]", verb_drain, "Cordon this node and evict its pods",
+          "The node stays in the cluster, and disruption budgets are always honoured. The command returns at once.\n"
+          "--dry-run changes nothing: it lists the pods, and says which of them would block." },
+        { "uncordon", "", verb_uncordon, "Undo a drain or cordon of muster's",
+          "It ends a drain begun by `muster drain` or by rebalance advice. Another's cordon is left alone." },
+        { "refound", "", verb_refound, "Start an empty cluster after the loss of the whole control plane",
+          "Run it on a control-plane node whose status asks for it. The old cluster's workers, which still run their\n"
+          "pods, then have themselves replaced." },
+};
+
+static int print_help(void) {
+        printf("Usage: muster [--root DIR] COMMAND\n\n"
+               "Takes an EC2 Auto Scaling instance from first boot to a Ready Kubernetes node, and out again.\n\n"
+               "Commands:\n");
+        FOREACH(verb, verbs, ELEMENTSOF(verbs))
+                printf("  %-13s %-12s %s\n", verb->name, verb->arguments, verb->summary);
+        printf("\nOptions:\n"
+               "  --root DIR    Put DIR before the path of every file that muster reads, writes or runs\n"
+               "  --help        Show this; after a command, more about that command\n"
+               "  --version     Show the version\n\n"
+               "Exit status: 0 success, 1 failure, 2 wrong usage or configuration.\n");
+        return verb_finish(EXIT_SUCCESS);
+}
+
+static bool is_help(const char *argument) {
+        return streq(argument, "--help") || streq(argument, "-h");
+}
+
+static int verb_dispatch(int argc, char **argv) {
+        /* How the daemon runs a command outside itself; not for people. */
+        if (streq(argv[0], "run-job") && argc == 2)
+                return job_main(argv[1]);
+
+        FOREACH(verb, verbs, ELEMENTSOF(verbs)) {
+                if (!streq(argv[0], verb->name))
+                        continue;
+                for (int i = 1; i < argc; i++)
+                        if (is_help(argv[i])) {
+                                printf("Usage: muster [--root DIR] %s%s%s\n\n%s.\n\n%s\n", verb->name,
+                                       isempty(verb->arguments) ? "" : " ", verb->arguments, verb->summary,
+                                       verb->details);
+                                return verb_finish(EXIT_SUCCESS);
+                        }
+                return verb->run(argc, argv);
+        }
+        log_error("Unknown %s \"%s\". See: muster --help", argv[0][0] == '-' ? "option" : "command", argv[0]);
+        return EXIT_USAGE;
+}
+
+int main(int argc, char **argv) {
+        int i = 1;
+
+        log_open(false);
+        for (; i < argc && (streq(argv[i], "--root") || startswith(argv[i], "--root=")); i++) {
+                const char *directory = streq(argv[i], "--root") ? argv[++i] : startswith(argv[i], "--root=");
+
+                if (isempty(directory)) {
+                        log_error("--root needs a directory.");
+                        return EXIT_USAGE;
+                }
+                int r = root_set(directory);
+                if (r < 0) {
+                        log_error_errno(r, "Cannot use %s as --root: %m", directory);
+                        return EXIT_USAGE;
+                }
+        }
+
+        if (i >= argc) {
+                log_error("No command given. See: muster --help");
+                return EXIT_USAGE;
+        }
+        if (is_help(argv[i]) || streq(argv[i], "help"))
+                return print_help();
+        if (streq(argv[i], "--version")) {
+                printf("muster %s\n", MUSTER_VERSION);
+                return verb_finish(EXIT_SUCCESS);
+        }
+        return verb_dispatch(argc - i, argv + i);
+}
