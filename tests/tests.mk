@@ -1,9 +1,73 @@
-# Checks and tests. Included by the Makefile.
+# Checks, tests and the demo. Included by the Makefile.
 
+TOOLS := $(CURDIR)/.tools/env/bin
+JOBS ?= $(shell nproc)
+# The end-to-end tests mostly wait, so more of them run at once than there are cores.
+WORKERS ?= $(shell echo $$(( $(JOBS) < 4 ? 3 * $(JOBS) : 12 )))
+
+CHECKED := $(BUILD)/sanitized
+SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+C_SOURCES := $(wildcard agent/*.c agent/*/*.c tests/*/*.c)
+C_HEADERS := $(wildcard agent/*/*.h tests/*/*.h)
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test-*.c))
+SUBMAKE = $(MAKE) --no-print-directory -s -j$(JOBS)
+PYTEST = cd tests && MUSTER=$(abspath $(CHECKED))/muster $(TOOLS)/python -m pytest -n $(WORKERS) --dist worksteal
+
+.PHONY: setup demo test test-full lint check-format check-python check-shell check-symbols unit run-unit e2e \
+	sanitized format
+
+setup:
+	@tests/setup.sh
+
+demo: setup
+	@$(SUBMAKE) all
+	@cd tests && MUSTER=$(abspath $(BUILD))/muster $(TOOLS)/python demo.py
+
+test: E2E ?= -m 'not slow'
+test test-full: setup
+	@$(SUBMAKE) lint check-symbols
+	@$(SUBMAKE) unit
+	@$(SUBMAKE) sanitized
+	$(PYTEST) $(E2E)
+
+# For example: make e2e E2E='-k founder'
+e2e: sanitized
+	$(PYTEST) $(E2E)
+
+sanitized:
+	@$(SUBMAKE) BUILD=$(CHECKED) CFLAGS='$(SANITIZE)' all
+
+unit:
+	@$(SUBMAKE) BUILD=$(CHECKED) CFLAGS='$(SANITIZE)' run-unit
+
+run-unit: $(UNIT_TESTS)
+	@set -e; for test in $^; do $$test; done
 
 $(BUILD)/libmuster.a: $(OBJECTS)
 	rm -f $@ && $(AR) rcs $@ $^
 
 $(BUILD)/tests/unit/test-%: $(BUILD)/tests/unit/test-%.o $(BUILD)/libmuster.a
 	$(LINK) -o $@ $^ $(LDLIBS) -lcmocka
+
+lint: check-format check-python check-shell $(C_SOURCES:%=$(BUILD)/tidy/%.ok)
+
+check-format:
+	clang-format --dry-run --Werror $(C_SOURCES) $(C_HEADERS)
+
+$(BUILD)/tidy/%.ok: % $(C_HEADERS) .clang-tidy
+	@mkdir -p $(@D)
+	@clang-tidy --quiet $< -- $(LANGUAGE) >$@.log 2>&1 || { cat $@.log; exit 1; }
+	@mv $@.log $@
+
+check-python:
+	cd tests && $(TOOLS)/ruff check --quiet . && $(TOOLS)/ruff format --quiet --diff . && $(TOOLS)/mypy
+
+check-shell:
+	shellcheck .ci/run $(wildcard tests/*.sh)
+
+check-symbols: $(BUILD)/muster
+	tests/check-symbols.sh $< $(filter $(BUILD)/agent/core/%,$(OBJECTS))
+
+format:
+	clang-format -i $(C_SOURCES) $(C_HEADERS)
+	cd tests && $(TOOLS)/ruff format --quiet .
