@@ -1,0 +1,42 @@
+"""Openings that many tests share."""
+
+from rig.wait import until
+
+WORKER = {"cluster.role": "worker"}
+
+
+def in_service(*instances, timeout=120):
+    for each in instances:
+        assert each.wait_hook("muster-launch", timeout).outcome == "CONTINUE"
+        each.wait_lifecycle("InService")
+    return list(instances)
+
+
+def control_plane(world, microk8s, size=1, **options):
+    """A group of `size` control-plane nodes, all in service. The first instance is the founder."""
+    group = world.group("control", image=microk8s, **options)
+    in_service(*group.scale(1))
+    in_service(*group.scale(size))
+    return group
+
+
+def workers(world, microk8s, size=1, settings=None, **options):
+    group = world.group("workers", image=microk8s, settings=WORKER | (settings or {}), **options)
+    in_service(*group.scale(size))
+    return group
+
+
+def leader(world):
+    """Waits until one instance holds the lease, says so, and alone carries the tag."""
+
+    def agreed():
+        tagged = world.tagged("muster:leader")
+        holder = (world.table.get("lease") or {}).get("holder")
+        return [each.id for each in tagged] == [holder] and tagged[0].status().get("leader") and tagged[0]
+
+    return until(agreed, "one leader")
+
+
+def roster(world):
+    """{instance id: state}"""
+    return {entry["instance"]: entry["state"] for entry in (world.table.get("roster") or {}).get("entries", [])}
