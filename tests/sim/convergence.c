@@ -1,0 +1,141 @@
+/* What must come about once the faults stop: a whole fleet, or a wait for a human that says why. */
+
+#include "parts.h"
+
+/* Longer than a pass of the leader, so that a state in passing is not taken for the end. */
+#define STEADY_FOR (70 * SEC)
+#define LOOK_EVERY (5 * SEC)
+
+static char flaw[REASON_SIZE];
+
+#define FLAW(...) (TEXT_FORMAT(flaw, __VA_ARGS__), flaw)
+
+Store *cluster_store(void) {
+        FOREACH_LIVING(m)
+        if (m->inside && m->state.value != INSTANCE_TERMINATED && dqlite_is_member(m))
+                return m->k8s.store;
+        return NULL;
+}
+
+Machine *cluster_leader(void) {
+        FOREACH_LIVING(m)
+        if (daemon_status(m).leader)
+                return m;
+        return NULL;
+}
+
+static bool is_asleep(const Machine *m) {
+        return m->lifecycle.value == LIFECYCLE_WARM && m->state.value == INSTANCE_STOPPED;
+}
+
+static const char *machine_flaw(const Machine *m, const Store *store) {
+        Status status = daemon_status(m);
+        const Node *node = m->k8s.node;
+
+        if (m->lifecycle.value != LIFECYCLE_IN_SERVICE || status.phase != PHASE_READY || !m->daemon.core)
+                return FLAW("%s is %s, waiting for \"%s\", after \"%s\"", m->id, phase_to_string(status.phase),
+                            status.waiting_for, status.last_error);
+        if (m->k8s.store != store || !node || !node_reports_ready(node) || !streq(node->view.instance, m->id))
+                return FLAW("%s has no Ready Node of its own in the cluster", m->id);
+        if (node->cordoned)
+                return FLAW("%s is cordoned", m->id);
+        if (m->enrolled.value == ENROLLED_NOT || m->leader_tag.value != status.leader)
+                return FLAW("%s has the wrong tags", m->id);
+        if (m->in_balancer != m->fleet->settings.has_target_groups)
+                return FLAW("%s is not in its target groups", m->id);
+        if (!machine_is_control_plane(m))
+                return NULL;
+
+        const Entry *entry = roster_find(&world.roster, m->id);
+        if (!dqlite_is_member(m) || !entry || entry->state != ENTRY_MEMBER)
+                return FLAW("%s is not a member in both dqlite and the roster", m->id);
+        return NULL;
+}
+
+static const char *leftovers(const Store *store, size_t n_machines, size_t n_members) {
+        size_t n_nodes = 0;
+
+        for (const Node *node = store->nodes; node; node = node->next) {
+                const Machine *m = machine_find(node->view.instance);
+
+                n_nodes += !m || !is_asleep(m);
+        }
+        if (store->n_seats != n_members || world.roster.n_entries != n_members)
+                return FLAW("dqlite has %zu members and the roster %zu, for %zu instances", store->n_seats,
+                            world.roster.n_entries, n_members);
+        if (store_voters(store) != (n_members < 3 ? 1 : 3))
+                return FLAW("dqlite's roles have not settled");
+        if (n_nodes != n_machines)
+                return FLAW("there are %zu Nodes for %zu instances", n_nodes, n_machines);
+        return world.n_letters > 0 ? FLAW("the queue holds %zu messages", world.n_letters) : NULL;
+}
+
+const char *cluster_flaw(void) {
+        size_t n_machines = 0, n_members = 0, n_leaders = 0;
+        const Store *store = cluster_store();
+
+        FOREACH_LIVING(m) {
+                if (is_asleep(m))
+                        continue;
+                if (machine_flaw(m, store))
+                        return flaw;
+                n_machines++;
+                n_members += machine_is_control_plane(m);
+                n_leaders += daemon_status(m).leader;
+        }
+        FOREACH(fleet, world.fleets, world.n_fleets)
+                if (fleet_count(fleet, LIFECYCLE_IN_SERVICE) != fleet->desired || fleet->refreshing)
+                        return FLAW("group %s has not reached its %u instances", fleet->name, fleet->desired);
+        if (!store || n_leaders != 1)
+                return FLAW("there are %zu leaders", n_leaders);
+        return leftovers(store, n_machines, n_members);
+}
+
+/* Too many voters are gone for good, and every survivor that serves names the cause. */
+static bool quorum_is_lost_and_told(void) {
+        const Store *store = cluster_store();
+        unsigned voters_left = 0;
+
+        if (!store)
+                return false;
+        FOREACH(seat, store->seats, store->n_seats) {
+                const Machine *m = seat->machine;
+
+                if (!m || m->state.value == INSTANCE_TERMINATED)
+                        continue;
+                voters_left += seat->role == MEMBER_VOTER && m->state.value == INSTANCE_RUNNING;
+                if (m->inside && !is_asleep(m) && !daemon_says(m, "quorum"))
+                        return false;
+        }
+        return 2 * voters_left <= store_voters(store);
+}
+
+static void operator_look(void) {
+        FOREACH_LIVING(m)
+        if (!m->refounded && machine_is_control_plane(m) && daemon_says(m, "`muster refound`"))
+                daemon_obey(m, VERB_REFOUND);
+        else if (streq(daemon_status(m).reason, cause_to_string(CAUSE_OPERATOR)))
+                daemon_obey(m, VERB_UNCORDON);
+}
+
+Outcome cluster_settle(usec_t limit) {
+        usec_t end = world.now + limit, since = world.now;
+        Outcome outcome = OUTCOME_UNSETTLED;
+
+        while (world_is_sound()) {
+                Outcome before = outcome;
+
+                operator_look();
+                outcome = !cluster_flaw()             ? OUTCOME_CONVERGED
+                          : quorum_is_lost_and_told() ? OUTCOME_QUORUM_LOST
+                                                      : OUTCOME_UNSETTLED;
+                if (outcome != before)
+                        since = world.now;
+                if (outcome != OUTCOME_UNSETTLED && world.now >= since + STEADY_FOR)
+                        return outcome;
+                if (world.now >= end)
+                        violate("no convergence within %s: %s", FORMAT_SPAN(limit), flaw);
+                world_run(LOOK_EVERY);
+        }
+        return OUTCOME_UNSETTLED;
+}

@@ -1,0 +1,229 @@
+/* What a seed does to a cluster: bad weather throughout a storm, and single blows within it. */
+
+#include "parts.h"
+
+typedef void Blow(Machine *m);
+
+static usec_t a_while(void) {
+        return chance(700) ? draw_span(2 * SEC, 40 * SEC) : draw_span(40 * SEC, 4 * MINUTE);
+}
+
+static void kill_daemon(Machine *m) {
+        daemon_kill(m, chance(800) ? SEC : a_while());
+}
+
+static void stall_daemon(Machine *m) {
+        daemon_pause(m, a_while());
+}
+
+static void reboot(Machine *m) {
+        machine_reboot(m, chance(500));
+}
+
+static void die(Machine *m) {
+        machine_terminate(m, false);
+}
+
+static void stop(Machine *m) {
+        machine_stop(m, chance(500));
+}
+
+static void cut_off(Machine *m) {
+        usec_t span = a_while();
+
+        note(m, "* cut off from AWS for %s", FORMAT_SPAN(span));
+        m->cut_off_until = world.now + span;
+}
+
+static void partition(Machine *m) {
+        machine_partition(m, a_while());
+}
+
+static void partition_zone(Machine *m) {
+        usec_t span = a_while();
+
+        FOREACH_LIVING(other)
+        if (other->zone == m->zone)
+                machine_partition(other, span);
+}
+
+static void lose_zone(Machine *m) {
+        FOREACH_LIVING(other)
+        if (other->zone == m->zone)
+                die(other);
+}
+
+static void lose_group(Machine *m) {
+        FOREACH_LIVING(other)
+        if (other->fleet == m->fleet)
+                die(other);
+}
+
+static void outage(Machine *m) {
+        static const char *const names[N_SERVICES] = {
+                [SERVICE_IMDS] = "IMDS",    [SERVICE_AUTOSCALING] = "Auto Scaling", [SERVICE_EC2] = "EC2",
+                [SERVICE_BALANCER] = "ELB", [SERVICE_TABLE] = "DynamoDB",           [SERVICE_QUEUE] = "SQS",
+        };
+        Service service = SERVICE_IMDS + draw_below(N_SERVICES - SERVICE_IMDS);
+        usec_t span = a_while();
+
+        note(NULL, "* %s is down for %s", names[service], FORMAT_SPAN(span));
+        world.weather.outage_until[service] = world.now + span;
+}
+
+static void empty_table(Machine *m) {
+        table_empty();
+}
+
+static void spot(Machine *m) {
+        imds_announce_spot(m, chance(850) ? SPOT_TERMINATE : SPOT_STOP);
+}
+
+static void spot_storm(Machine *m) {
+        FOREACH_LIVING(other)
+        if (chance(600))
+                spot(other);
+}
+
+static void scale(Machine *m) {
+        fleet_scale(m->fleet, machine_is_control_plane(m) ? 1 + draw_below(5) : draw_below(3));
+}
+
+static void scale_to_zero(Machine *m) {
+        fleet_scale(m->fleet, 0);
+}
+
+static void replace_several(Machine *m) {
+        FOREACH_LIVING(other)
+        if (other == m || (other->fleet == m->fleet && chance(600)))
+                fleet_terminate(other);
+}
+
+static void refresh(Machine *m) {
+        fleet_refresh(m->fleet, chance(500));
+}
+
+static void garbage(Machine *m) {
+        queue_notify(MESSAGE_UNPARSABLE, NULL);
+        queue_notify(MESSAGE_FOREIGN, NULL);
+        queue_notify(MESSAGE_TEST, NULL);
+        queue_notify(MESSAGE_TERMINATED, m); /* of an instance that lives */
+}
+
+static void freeze_budget(Machine *m) {
+        note(NULL, "* the budget allows no disruption");
+        world.budget_frozen = true;
+}
+
+static void maintenance(Machine *m) {
+        imds_schedule_maintenance(m, m->maintenance_at != 0 ? 0 : world.now + draw_span(30 * SEC, 3 * MINUTE));
+}
+
+static void standby(Machine *m) {
+        fleet_standby(m, m->lifecycle.value != LIFECYCLE_STANDBY);
+}
+
+static void operator_drain(Machine *m) {
+        daemon_obey(m, chance(700) ? VERB_DRAIN : VERB_UNCORDON);
+}
+
+static const struct {
+        Blow *blow;
+        unsigned weight;
+} blows[] = {
+        { fleet_terminate, 12 },
+        { replace_several, 8 },
+        { scale, 12 },
+        { scale_to_zero, 1 },
+        { refresh, 2 },
+        { kill_daemon, 5 },
+        { daemon_restart, 3 },
+        { stall_daemon, 6 },
+        { reboot, 7 },
+        { die, 6 },
+        { stop, 2 },
+        { cut_off, 4 },
+        { partition, 5 },
+        { partition_zone, 2 },
+        { lose_zone, 2 },
+        { lose_group, 1 },
+        { outage, 6 },
+        { empty_table, 5 },
+        { spot, 5 },
+        { spot_storm, 2 },
+        { garbage, 2 },
+        { freeze_budget, 2 },
+        { maintenance, 2 },
+        { imds_advise_rebalance, 1 },
+        { standby, 2 },
+        { operator_drain, 2 },
+};
+
+static void blow_strike(void) {
+        unsigned total = 0;
+
+        if (world.n_living == 0)
+                return;
+        FOREACH(b, blows, ELEMENTSOF(blows))
+                total += b->weight;
+
+        Machine *m = world.living[draw_below(world.n_living)];
+        unsigned lot = draw_below(total);
+        FOREACH(b, blows, ELEMENTSOF(blows)) {
+                if (lot < b->weight) {
+                        b->blow(m);
+                        return;
+                }
+                lot -= b->weight;
+        }
+}
+
+/* Strikes where it hurts: between a decision and its effect. */
+void faults_mishap(Machine *m) {
+        static Blow *const mishaps[] = { kill_daemon, kill_daemon, stall_daemon, stall_daemon,   stall_daemon,
+                                         reboot,      die,         cut_off,      fleet_terminate };
+
+        if (chance(750))
+                mishaps[draw_below(ELEMENTSOF(mishaps))](m);
+        else
+                blow_strike();
+}
+
+static unsigned sometimes(unsigned at_most) {
+        return chance(500) ? draw_below(at_most) : 0;
+}
+
+void faults_storm(usec_t span) {
+        Weather *weather = &world.weather;
+
+        weather->errors = sometimes(150);
+        weather->lost_replies = sometimes(100);
+        weather->delays = sometimes(100);
+        weather->lost_letters = sometimes(500);
+        weather->repeated_letters = sometimes(400);
+        weather->bad_joins = sometimes(500);
+        weather->failed_handovers = sometimes(400);
+        weather->bad_nodes = sometimes(100);
+        weather->mishaps = sometimes(100);
+        note(NULL, "* a storm begins");
+
+        for (unsigned n = 1 + draw_below(8), i = 0; i < n; i++) {
+                world_run(draw_span(0, 2 * span / n));
+                blow_strike();
+        }
+        world_run(draw_span(0, MINUTE));
+}
+
+/* The operator also takes back what no agent could: Standby, and a control plane of size 0. */
+void faults_end(void) {
+        note(NULL, "* the storm is over");
+        world.weather = (Weather){ .lag = world.weather.lag, .skew = world.weather.skew };
+        world.budget_frozen = false;
+        FOREACH(fleet, world.fleets, world.n_fleets)
+                if (fleet->desired == 0 && fleet->settings.role == ROLE_CONTROL_PLANE)
+                        fleet_scale(fleet, 1);
+        FOREACH_LIVING(m) {
+                fleet_standby(m, false);
+                m->k8s.never_ready = false;
+        }
+}

@@ -1,0 +1,162 @@
+#pragma once
+
+/* What the parts of the world offer each other, and the tests. */
+
+#include "world.h"
+
+typedef enum CallFate {
+        CALL_WORKS,
+        CALL_FAILS, /* before it has any effect */
+        CALL_LOSES_REPLY,
+} CallFate;
+
+/* One action on its way: it takes effect at some time between its issue and its result. */
+struct Call {
+        Machine *machine;
+        Action *action;
+        Timer timer;
+        Call *next;
+        CallFate fate;
+        bool performed, orphaned;
+        usec_t issued_at, held_until, takes;
+
+        Result result;
+        char message[NAME_SIZE];
+        void *blocks[2];
+};
+
+typedef void Handler(Call *call);
+
+/* call.c */
+void call_issue(Machine *m, Action *action);
+void call_free(Call *call);
+void call_fail(Call *call, int error, const char *why);
+void *call_alloc(Call *call, size_t n, size_t size);
+/* The handler runs again then, or sooner if released. */
+void call_hold(Call *call, usec_t until);
+void calls_release(Machine *m, ActionType type, usec_t delay);
+void calls_orphan(Machine *m);
+bool action_changes_much(ActionType type);
+
+/* daemon.c */
+void daemon_tick(Machine *m);
+void daemon_feed(Machine *m, Event event);
+void daemon_act(Machine *m);
+void daemon_kill(Machine *m, usec_t back_after);
+void daemon_restart(Machine *m);
+void daemon_pause(Machine *m, usec_t span);
+void daemon_thaw(Machine *m);
+bool daemon_obey(Machine *m, Verb verb);
+bool daemon_is_frozen(const Machine *m);
+const Saved *daemon_saved(const Machine *m);
+Status daemon_status(const Machine *m);
+bool daemon_says(const Machine *m, const char *text);
+
+/* machine.c */
+Machine *machine_launch(Fleet *fleet);
+Machine *machine_find(const char *id);
+void address_of(unsigned host, char address[static ADDRESS_SIZE]);
+unsigned host_of(const char *address); /* 0 for an address outside the subnet */
+void machines_tick(void);
+void machine_start(Machine *m);
+void machine_reboot(Machine *m, bool cleanly);
+void machine_stop(Machine *m, bool cleanly);
+void machine_hibernate(Machine *m);
+void machine_terminate(Machine *m, bool cleanly);
+void machine_partition(Machine *m, usec_t span);
+bool machine_is_control_plane(const Machine *m);
+bool machines_connect(const Machine *a, const Machine *b);
+Handler ec2_instances, ec2_find_enrolled, ec2_find_leaders, ec2_tag, ec2_untag, balancer_register, balancer_deregister,
+        balancer_draining;
+
+/* imds.c */
+void imds_set_target(Machine *m, Target target);
+void imds_announce_spot(Machine *m, SpotAction action);
+void imds_advise_rebalance(Machine *m);
+void imds_schedule_maintenance(Machine *m, usec_t at); /* 0 cancels it */
+void imds_tick(Machine *m);
+Handler imds_identity, imds_target, imds_spot, imds_rebalance, imds_maintenance;
+
+/* fleet.c */
+Fleet *fleet_add(const char *name, Role role, unsigned desired);
+void fleet_tick(Fleet *fleet);
+void fleet_scale(Fleet *fleet, unsigned desired);
+void fleet_delete(Fleet *fleet);
+void fleet_refresh(Fleet *fleet, bool launch_first);
+void fleet_terminate(Machine *m);
+void fleet_standby(Machine *m, bool enter);
+unsigned fleet_count(const Fleet *fleet, Lifecycle lifecycle);
+unsigned fleet_size(const Fleet *fleet);
+void hook_end(Machine *m, HookEnd end);
+usec_t hook_cap(const Machine *m);
+
+/* autoscaling.c */
+Handler autoscaling_placements, autoscaling_group, autoscaling_cluster_groups, autoscaling_refresh_active,
+        autoscaling_hook_timeouts, autoscaling_heartbeat, autoscaling_complete, autoscaling_set_unhealthy,
+        autoscaling_set_protection;
+
+/* table.c */
+void table_empty(void);
+Handler table_lease_read, table_lease_write, table_roster_read, table_roster_write, table_answer_read,
+        table_answer_write;
+
+/* queue.c */
+void queue_notify(MessageKind kind, Machine *about);
+void queue_tick(void);
+Handler queue_send, queue_receive, queue_hang_up, queue_delete;
+
+/* dqlite.c */
+Store *store_new(Machine *first);
+void store_free(Store *store);
+Seat *store_seat(Store *store, const Machine *m);
+Seat *store_seat_at(Store *store, unsigned host);
+unsigned store_voters(const Store *store);
+bool store_serves(const Store *store, const Machine *client);
+bool store_has_quorum(const Store *store, const Machine *without);
+bool dqlite_is_up(const Machine *m);
+bool dqlite_is_member(const Machine *m);
+void dqlite_tick(Machine *m);
+void dqlite_hand_over(Machine *m);
+Handler dqlite_members, dqlite_remove;
+
+/* microk8s.c */
+void microk8s_tick(Machine *m);
+void microk8s_start_after(Machine *m, usec_t delay);
+Handler microk8s_inspect, microk8s_probe, microk8s_join, microk8s_join_cancel, microk8s_join_clean,
+        microk8s_set_failure_domain, microk8s_stop, microk8s_start, microk8s_proxy_repair, microk8s_addons;
+
+/* kubernetes.c */
+bool api_is_reachable(const Machine *m);
+void kubelet_tick(Machine *m);
+void node_name_of(const Machine *m, char name[static NAME_SIZE]);
+bool node_reports_ready(const Node *node);
+unsigned pods_running(const Machine *m);
+Handler kube_node_name, kube_node_get, kube_node_label, kube_node_create, kube_node_delete, kube_cordon, kube_uncordon,
+        kube_event, kube_nodes, kube_pods, kube_evict;
+
+/* promises.c */
+void promise_after_step(Machine *m);
+void promise_blow(const Machine *m);
+void promise_change_begins(Machine *m, const char *change);
+void promise_quorum_kept(Machine *by, const Store *store, bool had_quorum, const char *deed);
+void promise_may_release(Machine *m, const Machine *by);
+void promise_hook_missed(const Machine *m, usec_t fair_time, const char *how);
+void promise_may_remove(const Machine *member, const Call *call);
+void promise_may_delete_pod(const Machine *m);
+
+/* convergence.c */
+typedef enum Outcome {
+        OUTCOME_UNSETTLED,
+        OUTCOME_CONVERGED,
+        OUTCOME_QUORUM_LOST, /* by the world's doing, and the survivors say so */
+} Outcome;
+
+Store *cluster_store(void);
+Machine *cluster_leader(void);
+const char *cluster_flaw(void); /* NULL once it has converged */
+Outcome cluster_settle(usec_t limit);
+
+/* faults.c */
+void faults_mishap(Machine *m);
+void faults_storm(usec_t span);
+void faults_end(void);

@@ -1,0 +1,130 @@
+/* The first three promises, and exactly what muster can be blamed for.
+ *
+ * 1. Two unterminated instances never stand inside different clusters, and none founds while an old worker runs,
+ *    unless the operator said so. Nothing excuses this.
+ * 2. No deed of muster takes the quorum away, no two members change at once, and no instance is let go whose data is
+ *    needed. A near deadline excuses this, and so does a blow that fell after the agent's last look at dqlite.
+ * 3. No hook runs out while its agent has had a fair time alive, with IMDS and Auto Scaling in reach. */
+
+#include "parts.h"
+
+/* The core reserves a minute for leaving dqlite. */
+#define DEADLINE_NEAR (65 * SEC)
+
+static bool stands_inside(const Machine *m) {
+        Standing standing = daemon_saved(m)->standing;
+
+        return m->state.value != INSTANCE_TERMINATED && (standing == STANDING_INSIDE || standing == STANDING_STOPPING);
+}
+
+void promise_after_step(Machine *m) {
+        if (!machine_is_control_plane(m))
+                return;
+
+        const Saved *saved = daemon_saved(m);
+        m->k8s.store->used |= saved->was_ready;
+        if (m->inside || saved->standing != STANDING_INSIDE)
+                return;
+
+        m->inside = true;
+        m->founded = streq(saved->generation, saved->own_generation);
+        FOREACH_LIVING(other) {
+                if (!stands_inside(other) || other->k8s.store == m->k8s.store)
+                        continue;
+                if (machine_is_control_plane(other) && other->inside)
+                        violate("promise 1: %s and %s are in two control planes", m->id, other->id);
+                else if (m->founded && !m->refounded && !machine_is_control_plane(other) && other->power == POWER_ON)
+                        violate("promise 1: %s founded a cluster unasked, while worker %s runs", m->id, other->id);
+        }
+}
+
+void promise_blow(const Machine *m) {
+        if (dqlite_is_member(m) && m->k8s.store->bound)
+                world.last_blow = world.now;
+}
+
+static bool control_plane_ends(const Machine *m) {
+        return m->going_since != 0 && m->fleet->empty_at + SEC >= m->going_since;
+}
+
+/* The core counts a hook's cap from when it saw the hook, and so keeps two timeouts in hand. */
+static bool deadline_is_near(const Machine *m, usec_t lead) {
+        const HookTimeouts *hooks = &m->fleet->hooks;
+
+        if (m->spot != SPOT_NONE && world.now >= m->spot_at - lead)
+                return true;
+        if (m->going_since != 0 && (hooks->terminate == 0 || m->hooks[HOOK_TERMINATE].end == HOOK_EXPIRED))
+                return true;
+        if (m->pending == HOOK_NONE)
+                return control_plane_ends(m);
+
+        usec_t timeout = m->pending == HOOK_LAUNCH ? hooks->launch : hooks->terminate;
+        return control_plane_ends(m) || world.now >= hook_cap(m) - 2 * timeout - lead - 5 * SEC;
+}
+
+static bool is_changing(const Machine *m) {
+        const Microk8s *k = &m->k8s;
+
+        if (m->power != POWER_ON || !machine_is_control_plane(m))
+                return false;
+        if (k->stopped)
+                return dqlite_is_member(m);
+        return k->joining || (k->state == LOCAL_JOINING && k->knocks_at != USEC_NEVER);
+}
+
+/* An emptied table forgets whose turn it is, and nobody can be blamed until that change is over. */
+void promise_change_begins(Machine *m, const char *change) {
+        m->changes_since = world.now;
+        m->forced = deadline_is_near(m, DEADLINE_NEAR);
+        if (m->forced) {
+                promise_blow(m);
+                return;
+        }
+        FOREACH_LIVING(other)
+        if (other != m && is_changing(other) && !other->forced &&
+            (world.table_emptied_at == 0 || world.table_emptied_at < other->changes_since - 10 * MINUTE))
+                violate("promise 2: %s began to %s while %s was in mid-change", m->id, change, other->id);
+}
+
+void promise_quorum_kept(Machine *by, const Store *store, bool had_quorum, const char *deed) {
+        if (!had_quorum || store_has_quorum(store, NULL))
+                return;
+        if (deadline_is_near(by, DEADLINE_NEAR) || world.last_blow >= by->probed_at)
+                note(by, "* the quorum is lost, through no fault of muster's");
+        else
+                violate("promise 2: %s %s, and the quorum was lost", by->id, deed);
+}
+
+/* A leader that stalls between its last check and the removal cannot know what it removes. */
+void promise_may_remove(const Machine *member, const Call *call) {
+        if (member && member != call->machine && member->state.value != INSTANCE_TERMINATED && !member->k8s.stopped &&
+            member->changes_since < call->machine->probed_at)
+                violate("promise 2: %s removed %s, which lives, from dqlite", call->machine->id, member->id);
+}
+
+void promise_may_release(Machine *m, const Machine *by) {
+        if (by != m) {
+                if (m->power == POWER_ON && m->state.settles + 10 * MINUTE < world.now)
+                        violate("promise 3: %s answered the hook of %s, which runs", by->id, m->id);
+                return;
+        }
+
+        const Seat *seat = m->k8s.store ? store_seat(m->k8s.store, m) : NULL;
+        if (seat && seat->role != MEMBER_SPARE && m->k8s.store->used && !store_has_quorum(m->k8s.store, m) &&
+            !deadline_is_near(m, DEADLINE_NEAR))
+                violate("promise 2: %s let its instance go, though the others cannot carry the cluster", m->id);
+}
+
+void promise_hook_missed(const Machine *m, usec_t fair_time, const char *how) {
+        if (m->hindered_at < world.now - fair_time)
+                violate("promise 3: the %s hook of %s %s, though its agent could have answered",
+                        m->pending == HOOK_LAUNCH ? "launch" : "terminate", m->id, how);
+}
+
+void promise_may_delete_pod(const Machine *m) {
+        usec_t last_stretch = m->fleet->settings.drain_timeout - MINUTE;
+        bool overdue = m->going_since != 0 && world.now >= m->going_since + last_stretch - 5 * SEC;
+
+        if (!overdue && m->maintenance_at == 0 && !deadline_is_near(m, 2 * MINUTE + 5 * SEC))
+                violate("pods: %s deleted a pod against its budget, with time to spare", m->id);
+}

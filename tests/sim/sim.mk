@@ -1,0 +1,35 @@
+# The simulator: the daemon's own core in a seeded world. Included by the Makefile.
+#
+#   make sim             the scenarios, then 2,000 seeds
+#   make sim SEEDS=n     the same with n seeds
+#   make sim SEED=n      one seed, with its timeline
+#   make sim-mutants     takes each safety rule out of a copy of the core, and shows that this is noticed
+
+SEEDS ?= 2000
+
+SIM_SCENARIOS := $(wildcard tests/sim/scenarios/*.c)
+SIM_WORLD := $(filter-out tests/sim/main.c,$(wildcard tests/sim/*.c)) $(wildcard agent/core/*.c)
+
+.PHONY: sim sim-programs sim-mutants
+
+$(BUILD)/sim: $(patsubst %.c,$(BUILD)/%.o,tests/sim/main.c $(SIM_WORLD))
+	$(LINK) -o $@ $^
+
+$(BUILD)/sim-scenarios: $(patsubst %.c,$(BUILD)/%.o,$(SIM_SCENARIOS) $(SIM_WORLD))
+	$(LINK) -o $@ $^ -lcmocka
+
+sim-programs: $(BUILD)/sim $(BUILD)/sim-scenarios
+
+ifdef SEED
+sim: $(BUILD)/sim
+	$(BUILD)/sim $(SEED)
+else
+sim: sim-programs
+	$(BUILD)/sim-scenarios
+	$(BUILD)/sim 1 $(SEEDS)
+endif
+
+sim-mutants:
+	tests/sim/mutants.sh $(SEEDS)
+
+-include $(wildcard $(BUILD)/tests/sim/scenarios/*.d)

@@ -1,0 +1,80 @@
+/* The table: consistent reads, and writes that are conditional on a revision. */
+
+#include <errno.h>
+
+#include "parts.h"
+
+#define TOKEN_LIFETIME (2 * MINUTE)
+
+void table_empty(void) {
+        note(NULL, "* the table is emptied");
+        world.lease = (Lease){ 0 };
+        world.roster = (Roster){ 0 };
+        world.table_emptied_at = world.now;
+        FOREACH_LIVING(m)
+        m->item = (Ticket){ 0 };
+}
+
+static bool revision_matches(Call *call, const char *expected, const char *stored) {
+        if (!streq(expected, stored))
+                call_fail(call, -EAGAIN, "the condition failed");
+        return call->result.error == 0;
+}
+
+void table_lease_read(Call *call) {
+        call->result.lease = call->blocks[0] = xmemdup(&world.lease, sizeof world.lease);
+}
+
+void table_lease_write(Call *call) {
+        if (!revision_matches(call, call->action->lease->revision, world.lease.revision))
+                return;
+        world.lease = *call->action->lease;
+        TEXT_SET(world.lease.revision, call->action->text);
+}
+
+void table_roster_read(Call *call) {
+        call->result.roster = call->blocks[0] = xmemdup(&world.roster, sizeof world.roster);
+}
+
+static void roster_note(const Machine *writer) {
+        static const char *const states[] = { " (joining)", "", " (leaving)" };
+        char text[REASON_SIZE] = "";
+
+        FOREACH(entry, world.roster.entries, world.roster.n_entries)
+                TEXT_APPEND(text, " %s%s", entry->instance, states[entry->state]);
+        note(writer, "* roster %.4s:%s", world.roster.generation, text);
+}
+
+void table_roster_write(Call *call) {
+        if (!revision_matches(call, call->action->roster->revision, world.roster.revision))
+                return;
+        world.roster = *call->action->roster;
+        TEXT_SET(world.roster.revision, call->action->text);
+        if (world.recording || world.echoing)
+                roster_note(call->machine);
+}
+
+void table_answer_read(Call *call) {
+        Machine *m = call->machine;
+        Answer *answer = call_alloc(call, 1, sizeof *answer);
+
+        call->result.answer = answer;
+        if (!streq(m->item.nonce, call->action->name))
+                return;
+        *answer = m->item.answer;
+        if (answer->kind == ANSWER_TICKET && !call->orphaned)
+                m->daemon.ticket = m->item;
+}
+
+void table_answer_write(Call *call) {
+        const JoinRequest *request = call->action->request;
+        Ticket *item = &machine_find(request->node.instance)->item;
+
+        *item = (Ticket){
+                .answer = *call->action->answer,
+                .issuer = call->machine,
+                .expires = world.now + TOKEN_LIFETIME,
+        };
+        TEXT_SET(item->nonce, request->nonce);
+        TEXT_SET(item->answer.issuer, call->machine->address);
+}

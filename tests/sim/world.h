@@ -1,0 +1,290 @@
+#pragma once
+
+/* A world on virtual time, in which many copies of the daemon's own core run at once. All that happens in it follows
+ * from one seed. There is one world at a time. */
+
+#include "core/core.h"
+
+#define MSEC USEC_PER_MSEC
+#define SEC USEC_PER_SEC
+#define MINUTE USEC_PER_MINUTE
+#define HOUR USEC_PER_HOUR
+
+#define CLUSTER_NAME "shop"
+#define WORLD_EPOCH (1800000000 * SEC)
+
+enum {
+        ZONES = 3,
+        FLEETS_MAX = 4,
+        HOSTS_MAX = 4096,
+        ACTION_TYPES_MAX = 128,
+        PODS_PER_NODE = 2,
+};
+
+typedef struct Call Call;
+typedef struct Machine Machine;
+
+typedef struct Timer {
+        usec_t at;
+        uint64_t order;
+        size_t slot; /* in the heap; 0 when not set */
+        void (*fire)(void *owner);
+        void *owner;
+} Timer;
+
+/* A value that describe calls may still show as it was. */
+typedef struct Lagged {
+        int value, before;
+        usec_t settles;
+} Lagged;
+
+typedef enum Service {
+        SERVICE_HOST, /* the machine's own disk and commands */
+        SERVICE_CLUSTER,
+        SERVICE_IMDS,
+        SERVICE_AUTOSCALING, /* this and the rest are AWS's APIs */
+        SERVICE_EC2,
+        SERVICE_BALANCER,
+        SERVICE_TABLE,
+        SERVICE_QUEUE,
+        N_SERVICES,
+} Service;
+
+/* An Auto Scaling group. */
+typedef struct Fleet {
+        const char *name;
+        Settings settings;
+        const char *version; /* of MicroK8s in its image */
+        HookTimeouts hooks;
+        unsigned desired;
+        bool deleting, suspended; /* suspended: it launches nothing */
+        usec_t empty_at;          /* when it last wanted no instance */
+
+        unsigned template;
+        bool refreshing, launch_first;
+
+        unsigned warm_size;
+        bool hibernates, reuses;
+        usec_t acts_at;
+} Fleet;
+
+typedef struct Node {
+        KubeNode view;
+        Machine *kubelet; /* the one that last reported */
+        usec_t heard_at;
+        bool cordoned;
+        struct Node *next;
+} Node;
+
+/* A member of dqlite. */
+typedef struct Seat {
+        unsigned host;
+        Machine *machine; /* NULL once its data is erased */
+        MemberRole role;
+} Seat;
+
+/* One dqlite cluster, and the Kubernetes objects in it. Every fresh control-plane node has its own. */
+typedef struct Store {
+        Seat seats[MEMBERS_MAX];
+        size_t n_seats;
+        Machine *leader;
+        bool bound; /* it listens on real addresses, as it does from the first join on */
+        bool used;  /* muster has called one of its Nodes Ready, so its data matters */
+        usec_t adjusts_at;
+        Node *nodes;
+} Store;
+
+typedef enum JoinFate {
+        JOIN_WORKS,
+        JOIN_DOES_NOTHING, /* each of these exits 0 */
+        JOIN_KNOCKS,       /* its dqlite gets in late, or never */
+        JOIN_CRASH_LOOPS,  /* it is listed, and does not answer */
+} JoinFate;
+
+typedef struct Ticket {
+        char nonce[RANDOM_ID_SIZE];
+        Answer answer;
+        Machine *issuer;
+        usec_t expires;
+} Ticket;
+
+typedef struct Microk8s {
+        LocalState state;
+        Store *store;
+        bool stopped, crash_looping, starting;
+        usec_t up_at, knocks_at;
+
+        bool joining; /* the command runs */
+        Ticket ticket;
+        const char *join_error;
+        usec_t join_acts_at, join_ends_at;
+        unsigned n_joins;
+
+        unsigned proxy[MEMBERS_MAX]; /* the hosts that a worker's API proxy knows */
+        size_t n_proxy;
+        usec_t proxy_refreshes_at;
+
+        Node *node;
+        bool never_ready;
+        usec_t pods_end[PODS_PER_NODE]; /* 0: no pod; USEC_NEVER: it runs */
+} Microk8s;
+
+typedef struct Daemon {
+        Core *core; /* NULL while it does not run */
+        Saved disk;
+        Timer wake;
+        Call *calls;
+        Ticket ticket;
+        usec_t starts_at, paused_until, killed_at;
+        unsigned imds_seen[ACTION_IMDS_MAINTENANCE + 1];
+        usec_t busy_since;
+        unsigned n_steps;
+} Daemon;
+
+typedef enum HookKind {
+        HOOK_NONE,
+        HOOK_LAUNCH,
+        HOOK_TERMINATE,
+} HookKind;
+
+typedef enum HookEnd {
+        HOOK_OPEN,
+        HOOK_CONTINUED,
+        HOOK_ABANDONED,
+        HOOK_EXPIRED,
+} HookEnd;
+
+typedef struct Hook {
+        HookEnd end;
+        usec_t since, beat, ended_at;
+} Hook;
+
+typedef enum Power {
+        POWER_OFF,
+        POWER_BOOTING,
+        POWER_ON,
+        POWER_HIBERNATED,
+} Power;
+
+struct Machine {
+        char id[INSTANCE_ID_SIZE], address[ADDRESS_SIZE], boot_id[WORD_SIZE];
+        unsigned host, zone, template;
+        Fleet *fleet;
+        const char *version;
+
+        Power power;
+        usec_t clock_offset, boots_at, known_at, terminates_at;
+        Lagged state, enrolled, leader_tag;
+
+        bool in_group, is_protected, unhealthy, in_balancer;
+        Lagged lifecycle;
+        usec_t moves_at, going_since, balancer_drains_at;
+        HookKind pending;
+        Hook hooks[HOOK_TERMINATE + 1];
+
+        Target target;
+        SpotAction spot;
+        bool rebalance;
+        usec_t spot_at, maintenance_at;
+        unsigned imds_edition;
+
+        usec_t cut_off_until, partitioned_until; /* from AWS; from the machines that are not partitioned */
+        Ticket item;                             /* in the table */
+        Microk8s k8s;
+        Daemon daemon;
+
+        /* For the assignment of blame. */
+        usec_t hindered_at, probed_at, changes_since;
+        bool inside, founded, refounded, forced;
+        unsigned n_aws_calls;
+};
+
+typedef struct Letter {
+        uint64_t id;
+        MessageKind kind;
+        Machine *machine;
+        char nonce[RANDOM_ID_SIZE], disk_id[RANDOM_ID_SIZE];
+        usec_t sent, visible_at;
+} Letter;
+
+/* What goes wrong all the time. Chances are in thousandths. */
+typedef struct Weather {
+        unsigned errors, lost_replies, delays;
+        unsigned lost_letters, repeated_letters;
+        unsigned bad_joins, failed_handovers, bad_nodes;
+        unsigned mishaps; /* to a daemon or its machine, just after a step that changes something */
+        usec_t lag;       /* of describe calls and tags, at most */
+        usec_t skew;      /* of a machine's clock, at most */
+        usec_t outage_until[N_SERVICES];
+        bool failing[ACTION_TYPES_MAX];
+        JoinFate join_fate; /* of a bad join; JOIN_WORKS: any */
+} Weather;
+
+typedef struct Line {
+        usec_t at;
+        const Machine *machine;
+        char *text;
+} Line;
+
+typedef struct World {
+        usec_t now; /* AWS's time, which is the true one */
+        uint64_t random, serial;
+        Timer tick, **timers;
+        size_t n_timers;
+
+        Fleet fleets[FLEETS_MAX];
+        Machine **machines, **living, *hosts[HOSTS_MAX];
+        Store **stores;
+        size_t n_fleets, n_machines, n_living, n_stores;
+        bool reuses_addresses, polls_in_full;
+        usec_t ec2_memory; /* how long it shows a terminated instance */
+
+        Lease lease;
+        Roster roster;
+        Letter *letters;
+        size_t n_letters;
+
+        bool budget_frozen;
+        usec_t budget_free_at, pod_grace;
+        unsigned n_evicted, n_deleted;
+
+        Weather weather;
+        usec_t last_blow, table_emptied_at;
+        char violation[2 * REASON_SIZE];
+        uint64_t n_aws_calls, n_steps;
+        Call *last_call[ACTION_TYPES_MAX]; /* while it is under way */
+
+        bool recording, echoing;
+        Line *lines;
+        size_t n_lines;
+} World;
+
+extern World world;
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): these take names */
+#define FOREACH_LIVING(m)                                                                                              \
+        for (size_t m##_index = 0; m##_index < world.n_living; m##_index++)                                            \
+                for (Machine *m = world.living[m##_index]; m; m = NULL)
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+/* world.c */
+void world_begin(uint64_t seed);
+void world_end(void);
+void world_step(void);
+void world_run(usec_t span); /* or to the first violation */
+bool world_is_sound(void);
+void violate(const char *format, ...) _printf_(1, 2);
+void note(const Machine *m, const char *format, ...) _printf_(2, 3);
+void timeline_print(void);
+void timer_set(Timer *timer, usec_t at);
+void timer_clear(Timer *timer);
+uint64_t draw(void);
+unsigned draw_below(size_t n);
+usec_t draw_span(usec_t least, usec_t most);
+bool chance(unsigned thousandths);
+void lagged_set(Lagged *lagged, int value);
+int lagged_read(const Lagged *lagged);
+
+/* watchdog.c: ends the process if one step of a core never returns. */
+void watchdog_start(void);
+void watchdog_name(const char *format, ...) _printf_(1, 2);
