@@ -1,0 +1,135 @@
+#include "daemon/item.h"
+#include "scratch.h"
+
+/* Format 1 as released. Agents of different versions share a cluster, so these texts are never edited. */
+#define HEAD(id)                                                                                                       \
+        "{\"id\":{\"S\":\"" id "\"},\"format\":{\"N\":\"1\"},\"cluster\":{\"S\":\"shop\"},\"revision\":{\"S\":\"r1\"}" \
+                               ","
+
+static const char lease_1[] =
+        HEAD("lease") "\"holder\":{\"S\":\"i-0123456789abcdef0\"},\"expiry\":{\"N\":\"1800000000500\"}}";
+
+static const char roster_1[] =
+        HEAD("roster") "\"generation\":{\"S\":\"g1\"},\"entries\":{\"L\":[{\"M\":{"
+                       "\"instance\":{\"S\":\"i-0123456789abcdef0\"},"
+                       "\"address\":{\"S\":\"10.0.0.1\"},\"group\":{\"S\":\"control\"},"
+                       "\"disk_id\":{\"S\":\"d1\"},\"state\":{\"S\":\"leaving\"},"
+                       "\"recorded\":{\"N\":\"1800000000000\"},\"protected\":{\"BOOL\":true}}}]}}";
+
+static const char request_1[] = "{\"muster\":\"join-request\",\"format\":1,\"cluster\":\"shop\","
+                                "\"instance\":\"i-0123456789abcdef0\",\"role\":\"worker\",\"nonce\":\"n1\","
+                                "\"public_key\":\"AAAA\",\"disk_id\":\"\",\"version\":\"v1.34.3\",\"node\":\"web-1\","
+                                "\"zone\":\"us-east-1a\",\"labels\":\"team=web\",\"taints\":\"ci:NoSchedule\"}";
+
+static cJSON *parse_changed(const char *text, const char *old, const char *new) {
+        const char *at = strstr(text, old);
+
+        assert_non_null(at);
+        _cleanup_free_ char *changed = xasprintf("%.*s%s%s", (int) (at - text), text, new, at + strlen(old));
+        cJSON *json = json_parse(changed, strlen(changed));
+        assert_non_null(json);
+        return json;
+}
+
+static void test_format_1_is_read_and_written(void **state) {
+        _cleanup_json_ cJSON *lease_item = parse_changed(lease_1, "", ""),
+                             *roster_item = parse_changed(roster_1, "", "");
+        _cleanup_free_ Message *message = new0(Message);
+        Roster roster;
+        Lease lease;
+
+        assert_int_equal(lease_decode(lease_item, "shop", &lease), 0);
+        assert_true(lease.expiry == INT64_C(1800000000500000));
+        _cleanup_json_ cJSON *lease_again = lease_encode(&lease, "shop", "r1");
+        assert_true(cJSON_Compare(lease_item, lease_again, true));
+
+        assert_int_equal(roster_decode(roster_item, "shop", &roster), 0);
+        assert_true(roster.n_entries == 1 && roster.entries[0].state == ENTRY_LEAVING);
+        _cleanup_json_ cJSON *roster_again = roster_encode(&roster, "shop", "r1");
+        assert_true(cJSON_Compare(roster_item, roster_again, true));
+
+        message_decode(request_1, message);
+        assert_true(message->kind == MESSAGE_JOIN_REQUEST && message->request.node.role == ROLE_WORKER);
+        assert_string_taken(request_encode(&message->request), request_1);
+}
+
+/* A roster that reads as empty would invite a founder. */
+static void test_a_bad_roster_is_an_error_and_not_an_empty_one(void **state) {
+        static const struct {
+                const char *old, *new;
+                int error;
+        } cases[] = {
+                { "\"N\":\"1\"", "\"N\":\"2\"", -EPROTONOSUPPORT },
+                { "shop", "bank", -EXDEV },
+                { "\"r1\"", "\"\"", -EBADMSG },
+                { "entries", "other", -EBADMSG },
+                { "leaving", "dancing", -EBADMSG },
+                { "10.0.0.1", "10.0.0.1;.remove", -EBADMSG },
+                { "i-0123456789abcdef0", "nobody", -EBADMSG },
+                { "1800000000000", "9223372036854775807", -EBADMSG },
+        };
+        Roster roster;
+
+        FOREACH(c, cases, ELEMENTSOF(cases)) {
+                _cleanup_json_ cJSON *item = parse_changed(roster_1, c->old, c->new);
+
+                assert_int_equal(roster_decode(item, "shop", &roster), c->error);
+        }
+        assert_int_equal(roster_decode(NULL, "shop", &roster), 0);
+        assert_string_equal(roster.revision, "");
+}
+
+static void test_a_bad_request_is_unparsable(void **state) {
+        static const char *const changes[][2] = {
+                { ":1,", ":2," },         { "join-request", "other" }, { "worker", "boss" },
+                { "web-1", "../web" },    { "us-east-1a", "a/b" },     { "team=web", "team=w b" },
+                { "NoSchedule", "Nope" }, { "\"n1\"", "7" },           { "i-0123456789abcdef0", "lease" },
+        };
+
+        FOREACH(change, changes, ELEMENTSOF(changes)) {
+                _cleanup_json_ cJSON *json = parse_changed(request_1, (*change)[0], (*change)[1]);
+                _cleanup_free_ Message *message = new0(Message);
+                _cleanup_free_ char *body = json_format(json);
+
+                message_decode(body, message);
+                assert_int_equal(message->kind, MESSAGE_UNPARSABLE);
+        }
+}
+
+static void test_a_ticket_opens_only_for_its_key_and_nonce(void **state) {
+        _cleanup_(seal_key_freep) SealKey *key = seal_key_new(), *other = seal_key_new();
+        const Invitation invitation = { "10.0.0.1", "0123456789abcdef0123456789abcdef", "c0ffee" };
+        const Answer ticket = { .kind = ANSWER_TICKET, .generation = "g1", .first_join = true };
+        _cleanup_free_ JoinRequest *request = new0(JoinRequest);
+        _cleanup_json_ cJSON *item = NULL;
+        Invitation opened;
+        Answer answer;
+
+        TEXT_SET(request->nonce, "n1");
+        TEXT_SET(request->public_key, seal_key_public(key));
+        assert_int_equal(answer_encode(request, &ticket, &invitation, &item), 0);
+        _cleanup_free_ char *text = json_format(item);
+        assert_null(strstr(text, invitation.token));
+
+        assert_int_equal(answer_decode(item, "n1", key, &answer, &opened), 0);
+        assert_true(answer.kind == ANSWER_TICKET && answer.first_join);
+        assert_string_equal(answer.generation, "g1");
+        assert_string_equal(opened.token, invitation.token);
+
+        assert_int_equal(answer_decode(item, "n2", key, &answer, &opened), 0);
+        assert_int_equal(answer.kind, ANSWER_NONE);
+        assert_int_equal(answer_decode(item, "n1", other, &answer, &opened), -EBADMSG);
+        _cleanup_json_ cJSON *replayed = parse_changed(text, "\"n1\"", "\"n2\"");
+        assert_int_equal(answer_decode(replayed, "n2", key, &answer, &opened), -EBADMSG);
+}
+
+int main(void) {
+        const struct CMUnitTest tests[] = {
+                cmocka_unit_test(test_format_1_is_read_and_written),
+                cmocka_unit_test(test_a_bad_roster_is_an_error_and_not_an_empty_one),
+                cmocka_unit_test(test_a_bad_request_is_unparsable),
+                cmocka_unit_test(test_a_ticket_opens_only_for_its_key_and_nonce),
+        };
+
+        return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,121 @@
+#include "daemon/state.h"
+#include "scratch.h"
+
+#define HOUR USEC_PER_HOUR
+
+/* Format 1 as released. Every later version must read this text, so it is never edited. */
+static const char format_1[] =
+        "{\"format\":1,\"boot_id\":\"boot-a\",\"booted_at_ms\":1800000000000,\"instance\":\"i-0123456789abcdef0\","
+        "\"discovered\":true,\"group\":\"control\",\"cluster\":\"shop\",\"node\":\"ip-10-0-0-1\","
+        "\"launch_hook_timeout\":300000000,\"terminate_hook_timeout\":600000000,\"launch_since\":1000000,"
+        "\"terminate_since\":2000000,\"standing\":\"stopping\",\"join_deadline\":3000000,\"disk_id\":\"d1\","
+        "\"generation\":\"g1\",\"own_generation\":\"g0\",\"refound\":true,\"pre_join_done\":true,\"tagged\":true,"
+        "\"domain_set\":true,\"settled\":true,\"was_ready\":true,\"post_join_done\":true,\"ready_boot\":\"boot-a\","
+        "\"targets\":\"unsure\",\"failure\":\"why\",\"failure_told\":true,\"replace\":true,\"replaced\":true,"
+        "\"spot_since\":4000000,\"spot_until\":7200000000,\"maintenance_since\":6000000,\"maintenance_until\":7000000,"
+        "\"teardown_since\":8000000,\"teardown_until\":0,\"notice_boot\":\"boot-a\",\"maintenance_done\":\"e1\","
+        "\"rebalance_seen\":true,\"rebalance_until\":9000000,\"relieved\":true,\"cordoned\":true,\"drain\":\"volumes\","
+        "\"drain_since\":10000000,\"volumes_since\":11000000,\"pressed\":true,\"marked\":true,\"withdrawn\":true,"
+        "\"causes\":[\"spot\",\"scale-in\"],\"peers\":[\"10.0.0.2\",\"10.0.0.3\"]}";
+
+static const usec_t booted = INT64_C(1800000000000) * USEC_PER_MSEC;
+
+static int decode(const char *text, const Moment *now, Saved *ret) {
+        _cleanup_json_ cJSON *json = json_parse(text, strlen(text));
+
+        return state_decode(json, now, ret);
+}
+
+static void test_format_1_opens_whole(void **state) {
+        const Moment now = { "boot-a", HOUR, booted + HOUR };
+        _cleanup_json_ cJSON *released = json_parse(format_1, strlen(format_1));
+        const cJSON *item;
+        Saved saved;
+
+        assert_int_equal(decode(format_1, &now, &saved), 0);
+        assert_true(saved.standing == STANDING_STOPPING && saved.drain == DRAIN_VOLUMES);
+        assert_true(saved.causes[CAUSE_SPOT] && saved.causes[CAUSE_SCALE_IN] && !saved.causes[CAUSE_OPERATOR]);
+
+        _cleanup_json_ cJSON *written = state_encode(&saved, &now);
+        cJSON_ArrayForEach(item, released)
+                if (!cJSON_Compare(item, json_at(written, item->string), true))
+                        fail_msg("%s was lost or changed", item->string);
+}
+
+static void test_a_stepped_clock_moves_no_deadline(void **state) {
+        Saved saved;
+
+        assert_int_equal(decode(format_1, &(Moment){ "boot-a", HOUR, booted + 500 * HOUR }, &saved), 0);
+        assert_int_equal(saved.spot.until, 2 * HOUR);
+}
+
+static void test_deadlines_follow_the_calendar_through_a_reboot(void **state) {
+        const Moment now = { "boot-b", USEC_PER_MINUTE, booted + HOUR + USEC_PER_MINUTE };
+        Saved saved, again;
+
+        assert_int_equal(decode(format_1, &now, &saved), 0);
+        assert_int_equal(saved.spot.until, HOUR);
+        assert_true(saved.join_deadline == 3 * USEC_PER_SEC - HOUR);
+        assert_int_equal(saved.teardown.until, 0);
+
+        _cleanup_json_ cJSON *json = state_encode(&saved, &now);
+        assert_int_equal(state_decode(json, &now, &again), 0);
+        assert_true(again.join_deadline == saved.join_deadline);
+}
+
+static void test_keys_may_be_missing_or_unknown(void **state) {
+        Saved saved;
+
+        assert_int_equal(decode("{\"format\":1,\"booted_at_ms\":0,\"instance\":\"i-1\",\"later\":[1]}",
+                                &(Moment){ "boot-a", HOUR, HOUR }, &saved),
+                         0);
+        assert_true(saved.standing == STANDING_OUTSIDE && !saved.was_ready);
+}
+
+static void test_damage_is_kept_aside(void **state) {
+        static const char *const damaged[] = {
+                "",
+                "{\"format\":1,\"booted_at_ms\":0,\"inst",
+                "{\"format\":1,\"booted_at_ms\":0}",
+                "{\"format\":1,\"booted_at_ms\":9e15,\"instance\":\"i-1\"}",
+                "{\"format\":1,\"booted_at_ms\":0,\"instance\":\"i-1\",\"standing\":\"sideways\"}",
+                "{\"format\":1,\"booted_at_ms\":0,\"instance\":\"i-1\",\"tagged\":1}",
+                "{\"format\":1,\"booted_at_ms\":0,\"instance\":\"i-1\",\"launch_hook_timeout\":9e15}",
+                "{\"format\":1,\"booted_at_ms\":0,\"instance\":\"i-1\",\"peers\":[7]}",
+        };
+        Saved saved;
+
+        FOREACH(text, damaged, ELEMENTSOF(damaged)) {
+                scratch_write(STATE_FILE, *text, 0600);
+                int real = capture_begin(), r = state_load("boot-a", &saved);
+                const char *log = capture_end(real);
+                assert_contains(log, "is damaged");
+                assert_int_equal(r, 0);
+                assert_string_equal(saved.instance, "");
+                assert_int_equal(unlink(SCRATCH(STATE_FILE ".damaged")), 0);
+        }
+}
+
+static void test_a_later_format_is_left_alone(void **state) {
+        Saved saved;
+
+        scratch_write(STATE_FILE, "{\"format\":2}", 0600);
+        int real = capture_begin(), r = state_load("boot-a", &saved);
+        const char *log = capture_end(real);
+        assert_contains(log, "Install the later version");
+        assert_int_equal(r, -EPROTONOSUPPORT);
+        assert_true(file_exists(SCRATCH(STATE_FILE)));
+}
+
+int main(void) {
+        const struct CMUnitTest tests[] = {
+                cmocka_unit_test(test_format_1_opens_whole),
+                cmocka_unit_test(test_a_stepped_clock_moves_no_deadline),
+                cmocka_unit_test(test_deadlines_follow_the_calendar_through_a_reboot),
+                cmocka_unit_test(test_keys_may_be_missing_or_unknown),
+                scratch_test(test_damage_is_kept_aside),
+                scratch_test(test_a_later_format_is_left_alone),
+        };
+
+        return cmocka_run_group_tests(tests, NULL, NULL);
+}
