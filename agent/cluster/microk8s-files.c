@@ -103,8 +103,23 @@ static bool address_is_listed(const cJSON *list, const char *key, const char *en
         return false;
 }
 
+static void members_from_file(const cJSON *list, Members *ret) {
+        const cJSON *item;
+
+        cJSON_ArrayForEach(item, list) {
+                const char *role = json_string(item, "Role");
+                Member *member = &ret->items[ret->n];
+
+                if (ret->n == MEMBERS_MAX || !JSON_TEXT(member->address, item, "Address"))
+                        continue;
+                *strchrnul(member->address, ':') = '\0';
+                member->role = streq(role, "0") ? MEMBER_VOTER : streq(role, "1") ? MEMBER_STANDBY : MEMBER_SPARE;
+                ret->n++;
+        }
+}
+
 /* A LocalState, or an error. */
-static int backend_state(char error[REASON_SIZE]) {
+static int backend_state(Members *ret_on_file, char error[REASON_SIZE]) {
         _cleanup_json_ cJSON *info = NULL, *members = NULL;
 
         int r = presence(MICROK8S_BACKEND "/init.yaml", error);
@@ -124,6 +139,7 @@ static int backend_state(char error[REASON_SIZE]) {
                 return file_error(error, -EBADMSG, "read", MICROK8S_BACKEND "/info.yaml");
         if (!cJSON_IsArray(members))
                 return file_error(error, -EBADMSG, "read", MICROK8S_BACKEND "/cluster.yaml");
+        members_from_file(members, ret_on_file);
         if (startswith(own, MEMBER_UNBOUND_ADDRESS ":"))
                 return LOCAL_FRESH;
         return address_is_listed(members, "Address", own) ? LOCAL_CLUSTERED : LOCAL_JOINING;
@@ -151,7 +167,7 @@ int microk8s_installation_read(Installation *ret, char error[REASON_SIZE]) {
         /* First, since a worker's backend is a leftover that still claims a voter. */
         r = presence(MICROK8S_LOCKS "/clustered.lock", error);
         if (r >= 0)
-                r = r > 0 ? LOCAL_WORKER : backend_state(error);
+                r = r > 0 ? LOCAL_WORKER : backend_state(&found.on_file, error);
         if (r < 0)
                 return r;
         found.state = (LocalState) r;

@@ -103,6 +103,7 @@ static void on_members(Core *c, const Result *r) {
 static void on_installation(Core *c, const Result *r) {
         if (look_up_failed(c, r))
                 return;
+        members_copy(c, &c->leader->inbox.on_file, &r->installation->on_file);
         TEXT_SET(c->leader->inbox.oldest_version, r->installation->version);
         task_ask(c, DO(ACTION_NODES_CONTROL_PLANE), on_control_plane);
 }
@@ -194,6 +195,20 @@ static bool object_to_company(Core *c, const Message *m, char why[static REASON_
         return false;
 }
 
+/* MicroK8s serves a join from its own copy of the member list, which is up to 30 seconds old. It refuses an address
+ * in that copy, and sends a control-plane joiner to the voters in it. */
+static bool object_to_stale_file(Core *c, const Message *m, char why[static REASON_SIZE]) {
+        const Inbox *inbox = &c->leader->inbox;
+        const char *address = instance_find(inbox->instances, inbox->n_instances, m->sender)->address;
+        bool leads_somewhere = inbox->on_file.n == 0 || m->request.node.role == ROLE_WORKER;
+
+        FOREACH(member, inbox->on_file.items, inbox->on_file.n)
+                leads_somewhere |= member->role == MEMBER_VOTER && members_find(&inbox->members, member->address);
+        if (!leads_somewhere || members_find(&inbox->on_file, address))
+                return OBJECT(why, "the leader's MicroK8s to refresh its list of dqlite members");
+        return false;
+}
+
 static bool object_to_turn(Core *c, const Message *m, char why[static REASON_SIZE]) {
         Inbox *inbox = &c->leader->inbox;
         Roster *roster = &inbox->roster;
@@ -244,20 +259,19 @@ void admit_current(Core *c) {
         Role role = m->request.node.role;
         char why[REASON_SIZE];
 
-        if (!isempty(inbox->obstacle)) {
-                admit_answer(c, ANSWER_WAIT, inbox->obstacle);
+        if (!isempty(inbox->obstacle) || object_to_stranger(c, m, why)) {
+                admit_answer(c, ANSWER_WAIT, isempty(inbox->obstacle) ? why : inbox->obstacle);
                 return;
         }
 
         const char *skew = version_objection(role, m->request.version, inbox->oldest_version);
-        if (object_to_stranger(c, m, why))
-                admit_answer(c, ANSWER_WAIT, why);
-        else if (skew) {
+        if (skew) {
                 TEXT_FORMAT(why, "MicroK8s %s cannot join a cluster that runs %s: %s.", m->request.version,
                             inbox->oldest_version, skew);
                 admit_answer(c, ANSWER_REFUSED, why);
-        } else if (object_to_company(c, m, why) || (role == ROLE_CONTROL_PLANE && object_to_turn(c, m, why)))
-                admit_answer(c, ANSWER_WAIT, why); /* NOLINT(bugprone-branch-clone): the order of checks matters */
+        } else if (object_to_company(c, m, why) || object_to_stale_file(c, m, why) ||
+                   (role == ROLE_CONTROL_PLANE && object_to_turn(c, m, why)))
+                admit_answer(c, ANSWER_WAIT, why);
         else
                 admit_create_node(c);
 }

@@ -69,7 +69,7 @@ typedef struct Inbox {
         KubeNode *nodes;
         size_t n_placements, n_instances, n_nodes;
         Roster roster;
-        Members members;
+        Members members, on_file;
         bool unbound;
         char oldest_version[WORD_SIZE];
         char obstacle[REASON_SIZE];

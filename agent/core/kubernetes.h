@@ -86,4 +86,5 @@ typedef struct Installation {
         bool stopped;
         bool join_running; /* a join command, perhaps of an earlier daemon */
         char version[WORD_SIZE];
+        Members on_file; /* what cluster.yaml lists, if anything */
 } Installation;

@@ -159,15 +159,13 @@ static void on_members(Core *c, const Result *r) {
         bool listed = members_find(members, c->identity.address);
         if (listed && members->n == 1)
                 leave_as_last(c);
-        else if (!listed)
+        else if (!listed || (c->leaver.has_turn && members_can_spare(members, c->identity.address, why)))
                 leave_commit(c);
         else if (leave_is_forced(c)) {
                 core_log(c, LEVEL_WARNING, "The deadline is near: leaving dqlite without waiting any longer.");
                 leave_commit(c);
         } else if (!members_can_spare(members, c->identity.address, why))
                 leave_wait(c, why);
-        else if (c->leaver.has_turn)
-                leave_commit(c);
         else
                 task_need(c, DO(ACTION_ROSTER_READ), on_roster, leave_check);
         c->leaver.has_turn = false;

@@ -116,7 +116,7 @@ void daemon_node_spec(const Daemon *d, NodeSpec *ret) {
 }
 
 /* clang-format off */
-#define CASE(type, call) case type: call; return
+#define CASE(type, call) case type: (call); return
 
 void daemon_perform(Daemon *d, const Action *a, Done done) {
         const Saved *saved = core_saved(d->core);

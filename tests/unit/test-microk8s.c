@@ -70,6 +70,9 @@ static void test_installation(void **state) {
         assert_int_equal(local_state(), LOCAL_JOINING);
         put(MICROK8S_BACKEND "/info.yaml", "Address: 10.0.0.1:19001\n");
         assert_int_equal(local_state(), LOCAL_CLUSTERED);
+        assert_int_equal(microk8s_installation_read(&installation, error), 0);
+        assert_true(installation.on_file.n == 1 && installation.on_file.items[0].role == MEMBER_VOTER);
+        assert_string_equal(installation.on_file.items[0].address, "10.0.0.1");
         put(MICROK8S_BACKEND "/info.yaml", "garbage");
         assert_int_equal(local_state(), -EBADMSG);
         put(MICROK8S_BACKEND "/join", "");
