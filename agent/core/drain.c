@@ -146,6 +146,8 @@ static void cordon(Core *c) {
 static void on_cordoned(Core *c, const Result *r) {
         c->drain.is_cordoned = true;
         core_log(c, LEVEL_INFO, "Cordoned Node %s.", c->saved.node);
+        if (c->saved.drain == DRAIN_PODS)
+                task_stop(c, TASK_DRAIN); /* it was waiting for this, and starts again at once */
 }
 
 static void uncordon(Core *c) {
@@ -186,7 +188,7 @@ static void drain_run(Core *c) {
 
 static void drain_pods(Core *c) {
         if (!c->drain.is_cordoned) {
-                task_wait(c, POLL / 10, drain_pods, "the Kubernetes API to take the cordon");
+                task_wait(c, 2 * POLL, drain_pods, "the Kubernetes API to take the cordon");
                 return;
         }
         if (c->tasks[TASK_DRAIN].retries > 0)
