@@ -133,8 +133,10 @@ void drain_steer(Core *c, bool wants_cordon, bool wants_drain, bool final) {
         task_keep(c, TASK_DRAIN, running && s->drain != DRAIN_DONE, drain_run);
 
         bool reachable = node_is_in_kubernetes(c) && !s->withdrawn;
-        task_keep(c, TASK_CORDON, wants_cordon && reachable, cordon);
-        task_keep(c, TASK_UNCORDON, !wants_cordon && s->cordoned && reachable, uncordon);
+        /* A request that is on its way is awaited, or it could overtake its opposite. */
+        bool cordoning = c->tasks[TASK_CORDON].awaited != 0, uncordoning = c->tasks[TASK_UNCORDON].awaited != 0;
+        task_keep(c, TASK_CORDON, cordoning || (wants_cordon && reachable && !uncordoning), cordon);
+        task_keep(c, TASK_UNCORDON, uncordoning || (!wants_cordon && s->cordoned && reachable && !cordoning), uncordon);
 }
 
 static void cordon(Core *c) {
