@@ -87,6 +87,20 @@ static void peers_add(Saved *s, const char *address) {
                 TEXT_SET(s->peers[s->n_peers++].text, address);
 }
 
+/* The others come first, as a half-joined node may well answer for a cluster of its own. But one that was admitted
+ * may have been handed the only vote since, and then nobody else can tell it so. */
+static void enrol_ask_members(Core *c) {
+        const Saved *s = &c->saved;
+        Address servers[ELEMENTSOF(s->peers) + 1];
+        size_t n = 0;
+
+        FOREACH(peer, s->peers, s->n_peers)
+                servers[n++] = *peer;
+        if (c->joiner.local.state == LOCAL_CLUSTERED)
+                TEXT_SET(servers[n++].text, c->identity.address);
+        task_ask(c, DO(ACTION_MEMBERS, .addresses = servers, .n = n, .flag = true), on_members);
+}
+
 static void on_roster(Core *c, const Result *r) {
         Roster *roster = &c->joiner.roster;
         Saved *s = &c->saved;
@@ -95,11 +109,10 @@ static void on_roster(Core *c, const Result *r) {
         const Entry *own = roster_find(roster, s->instance);
 
         if (s->standing == STANDING_JOIN_RAN) {
-                /* Ask the others: a half-joined node may well answer for a cluster of its own. */
                 FOREACH(entry, roster->entries, roster->n_entries)
                         if (entry != own && streq(roster->generation, s->generation))
                                 peers_add(s, entry->address);
-                task_ask(c, DO(ACTION_MEMBERS, .addresses = s->peers, .n = s->n_peers, .flag = true), on_members);
+                enrol_ask_members(c);
         } else if (own && !streq(own->disk_id, s->disk_id))
                 failure_declare(c, true,
                                 "The roster lists this instance with another disk, so its root volume or its "
