@@ -5,7 +5,7 @@
 #define POLL (500 * USEC_PER_MSEC)
 
 static Step settle_watch, settle_mark;
-static Reply on_saved, on_members, on_restarted, on_roster, on_marked, on_addons;
+static Reply on_saved, on_turn, on_members, on_restarted, on_roster, on_marked, on_addons;
 
 void settle_begin(Core *c) {
         c->joiner.patience_ends = 0;
@@ -26,8 +26,29 @@ static void on_saved(Core *c, const Result *r) {
 
 /* A joiner's dqlite starts before it can know its failure domain, and reads that only at a start. The restart is
  * made while this node still has the turn, and only if the others can do without it. */
-static void settle_watch(Core *c) {
+static void settle_probe(Core *c) {
         task_ask(c, DO(ACTION_MEMBERS, .addresses = c->saved.peers, .n = c->saved.n_peers, .flag = true), on_members);
+}
+
+static void settle_watch(Core *c) {
+        if (c->saved.domain_set)
+                settle_probe(c);
+        else
+                task_need(c, DO(ACTION_ROSTER_READ), on_turn, settle_watch);
+}
+
+static void on_turn(Core *c, const Result *r) {
+        Roster *roster = &c->joiner.roster;
+
+        *roster = *r->roster;
+        const Entry *own = roster_find(roster, c->saved.instance);
+        if (!own || own->state != ENTRY_JOINING) {
+                core_log(c, LEVEL_WARNING,
+                         "This node's failure domain takes effect at dqlite's next start, as the "
+                         "roster no longer gives it the turn.");
+                c->saved.domain_set = true;
+        }
+        settle_probe(c);
 }
 
 static void on_members(Core *c, const Result *r) {
