@@ -202,6 +202,9 @@ Status core_status(const Core *c) {
                 .messages = c->messages,
         };
 
+        /* Every other error is then only a symptom. */
+        if (c->watch.quorum_lost && !node_has_failed(c) && !isempty(c->tasks[TASK_WATCH].error.text))
+                status.last_error = c->tasks[TASK_WATCH].error.text;
         for (TaskId id = 0; id < N_TASKS && isempty(status.waiting_for); id++)
                 status.waiting_for = c->tasks[id].waiting.text;
 
