@@ -120,6 +120,9 @@ static void on_removed(Core *c, const Result *r) {
         if (bury_failed(c, r))
                 return;
         core_log(c, LEVEL_INFO, "Removed %s (%s) from dqlite.", pass->subject.instance, pass->subject.address);
+        FOREACH(member, pass->members.items, pass->members.n)
+                if (streq(member->address, pass->subject.address))
+                        *member = pass->members.items[--pass->members.n];
         roster_remove(&pass->roster, pass->subject.instance);
         pass_write_roster(c, on_entry_dropped);
 }
@@ -132,6 +135,12 @@ static void on_entry_dropped(Core *c, const Result *r) {
         bury_entries(c);
 }
 
+/* Should the table be emptied, only the Node still tells whose address a member of dqlite has. */
+static bool names_a_member(Pass *pass, const KubeNode *node) {
+        return node->control_plane && members_find(&pass->members, node->address) &&
+               !roster_find_address(&pass->roster, node->address, node->instance);
+}
+
 static void bury_nodes(Core *c) {
         Pass *pass = &c->leader->pass;
 
@@ -139,7 +148,8 @@ static void bury_nodes(Core *c) {
                 const KubeNode *node = &pass->nodes[pass->cursor++];
 
                 /* A Ready Node that EC2 does not know lives in another account or region. */
-                if (is_terminated(c, node->instance, node->ready ? core_aws_now(c) : node->created)) {
+                if (is_terminated(c, node->instance, node->ready ? core_aws_now(c) : node->created) &&
+                    !names_a_member(pass, node)) {
                         task_ask(c, DO(ACTION_NODE_DELETE, .name = node->name, .text = node->uid), on_node_deleted);
                         return;
                 }
