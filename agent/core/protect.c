@@ -79,7 +79,24 @@ static bool protect_apply(Core *c, bool wanted) {
         return true;
 }
 
+/* It is someone else's, or the table has lost our claim. Either way only a human may lift it. */
+static void protect_report_foreign(Core *c, const Placement *placement) {
+        const Survey *survey = &c->leader->survey;
+        const Group *group = survey_group(survey, placement->group);
+        unsigned n_protected = 0;
+
+        FOREACH(other, survey->placements, survey->n_placements)
+                n_protected += other->is_protected && other->lifecycle == LIFECYCLE_IN_SERVICE &&
+                               streq(other->group, placement->group);
+        if (group && (group->desired < n_protected || group->rolling))
+                task_waiting_for(c,
+                                 "someone to lift the scale-in protection of %s, which holds up group %s and which "
+                                 "the roster does not list as muster's",
+                                 placement->instance, group->name);
+}
+
 void protect_begin(Core *c) {
+        task_done_waiting(c);
         c->leader->pass.cursor = 0;
         protect_next(c);
 }
@@ -95,6 +112,9 @@ static void protect_next(Core *c) {
                         continue;
                 pass->subject = *entry;
                 TEXT_SET(pass->subject.group, placement->group);
+
+                if (placement->is_protected && !entry->is_protected && placement->lifecycle == LIFECYCLE_IN_SERVICE)
+                        protect_report_foreign(c, placement);
 
                 bool wanted = protection_is_wanted(c, entry, placement);
                 if (wanted && !c->watch.quorum_lost) {
