@@ -12,6 +12,7 @@ static Reply on_groups, on_enrolled, on_saved, on_written, on_tagged, on_backed_
 
 void found_consider(Core *c) {
         c->joiner.founding = false;
+        c->joiner.second_look_at = 0;
         found_look(c);
 }
 
@@ -23,8 +24,14 @@ void found_resume(Core *c) {
                   enrol_begin);
 }
 
+/* Each tag lags on its own, so seeing ours does not show that an earlier one would be seen. Only time does. */
 static void on_tagged(Core *c, const Result *r) {
-        found_look(c);
+        Joiner *j = &c->joiner;
+
+        if (j->second_look_at == 0)
+                j->second_look_at = c->now + c->settings.lease;
+        task_waiting_for(c, "EC2 to show the tag of any rival founder");
+        task_sleep(c, j->second_look_at - c->now, found_look);
 }
 
 static void found_look(Core *c) {

@@ -29,7 +29,7 @@ typedef struct Joiner {
         bool prepared, labelled, founding, held_by_workers, total_loss;
         bool in_doubt; /* dqlite could not be asked whether the join worked */
         char nonce[RANDOM_ID_SIZE];
-        usec_t asked_at, patience_ends;
+        usec_t asked_at, patience_ends, second_look_at;
         unsigned n_deferrals;
         Answer ticket;
 } Joiner;
