@@ -26,7 +26,7 @@ static void group_describe(const Fleet *fleet, Group *ret) {
         *ret = (Group){ .cluster = CLUSTER_NAME, .desired = fleet->desired, .deleting = fleet->deleting };
         TEXT_SET(ret->name, fleet->name);
         FOREACH_LIVING(m)
-        ret->rolling |= m->fleet == fleet && m->in_group && m->template != fleet->template;
+                ret->rolling |= m->fleet == fleet && m->in_group && m->template != fleet->template;
 }
 
 void autoscaling_placements(Call *call) {
@@ -56,7 +56,7 @@ void autoscaling_cluster_groups(Call *call) {
         FOREACH(fleet, world.fleets, world.n_fleets)
                 group_describe(fleet, &groups[r->n_groups++]);
         FOREACH_LIVING(m)
-        r->n_placements += placement_describe(m, &placements[r->n_placements]);
+                r->n_placements += placement_describe(m, &placements[r->n_placements]);
 }
 
 void autoscaling_refresh_active(Call *call) {

@@ -12,15 +12,15 @@ static char flaw[REASON_SIZE];
 
 Store *cluster_store(void) {
         FOREACH_LIVING(m)
-        if (m->inside && m->state.value != INSTANCE_TERMINATED && dqlite_is_member(m))
-                return m->k8s.store;
+                if (m->inside && m->state.value != INSTANCE_TERMINATED && daemon_saved(m)->standing != STANDING_LEFT)
+                        return m->k8s.store;
         return NULL;
 }
 
 Machine *cluster_leader(void) {
         FOREACH_LIVING(m)
-        if (daemon_status(m).leader)
-                return m;
+                if (daemon_status(m).leader)
+                        return m;
         return NULL;
 }
 
@@ -98,24 +98,38 @@ static bool quorum_is_lost_and_told(void) {
 
         if (!store)
                 return false;
-        FOREACH(seat, store->seats, store->n_seats) {
-                const Machine *m = seat->machine;
-
-                if (!m || m->state.value == INSTANCE_TERMINATED)
-                        continue;
-                voters_left += seat->role == MEMBER_VOTER && m->state.value == INSTANCE_RUNNING;
-                if (m->inside && !is_asleep(m) && !daemon_says(m, "quorum"))
+        FOREACH(seat, store->seats, store->n_seats)
+                voters_left +=
+                        seat->role == MEMBER_VOTER && seat->machine && seat->machine->state.value == INSTANCE_RUNNING;
+        FOREACH_LIVING(m)
+                if (m->inside && m->power == POWER_ON && !daemon_says(m, "quorum"))
                         return false;
-        }
         return 2 * voters_left <= store_voters(store);
 }
 
+/* Only an emptied table can make muster's own protection look like someone else's. */
+static void operator_lift_protection(const Machine *leader) {
+        char complaint[NAME_SIZE];
+
+        FOREACH_LIVING(m) {
+                TEXT_FORMAT(complaint, "lift the scale-in protection of %s,", m->id);
+                if (m->is_protected && daemon_says(leader, complaint)) {
+                        note(m, "* the operator lifts its protection");
+                        m->is_protected = false;
+                }
+        }
+}
+
 static void operator_look(void) {
+        if (world.table_emptied_at != 0 && cluster_leader())
+                operator_lift_protection(cluster_leader());
         FOREACH_LIVING(m)
-        if (!m->refounded && machine_is_control_plane(m) && daemon_says(m, "`muster refound`"))
-                daemon_obey(m, VERB_REFOUND);
-        else if (streq(daemon_status(m).reason, cause_to_string(CAUSE_OPERATOR)))
-                daemon_obey(m, VERB_UNCORDON);
+                if (!m->refounded && machine_is_control_plane(m) && daemon_says(m, "`muster refound`"))
+                        daemon_obey(m, VERB_REFOUND);
+                else if (streq(daemon_status(m).reason, cause_to_string(CAUSE_OPERATOR)))
+                        daemon_obey(m, VERB_UNCORDON);
+                else if (is_asleep(m) && m->inside && dqlite_is_member(m))
+                        machine_terminate(m, false); /* stopped is not terminated, so muster may not remove it */
 }
 
 Outcome cluster_settle(usec_t limit) {

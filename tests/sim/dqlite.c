@@ -217,6 +217,17 @@ static void dqlite_knock(Machine *m) {
         store_note(store, m, "admits it");
 }
 
+static void members_list(const Store *store, Members *ret) {
+        ret->n = 0;
+        FOREACH(seat, store->seats, store->n_seats) {
+                Member *member = &ret->items[ret->n++];
+
+                *member = (Member){ .address = MEMBER_UNBOUND_ADDRESS, .role = seat->role };
+                if (store->bound)
+                        address_of(seat->host, member->address);
+        }
+}
+
 void dqlite_tick(Machine *m) {
         Store *store = m->k8s.store;
 
@@ -226,6 +237,10 @@ void dqlite_tick(Machine *m) {
         Seat *seat = store_seat(store, m);
         if (!seat || !dqlite_is_up(m) || !store_serves(store, m))
                 return;
+        if (m->k8s.starting || world.now >= m->k8s.file_refreshes_at) {
+                members_list(store, &m->k8s.on_file);
+                m->k8s.file_refreshes_at = world.now + ADJUSTMENT_PERIOD;
+        }
         if (m->k8s.starting) {
                 m->k8s.starting = false;
                 role_assume(store, seat);
@@ -284,21 +299,17 @@ void dqlite_members(Call *call) {
                 return;
 
         Members *members = call_alloc(call, 1, sizeof *members);
-        FOREACH(seat, store->seats, store->n_seats) {
-                Member *member = &members->items[members->n++];
+        members_list(store, members);
+        call->result.members = members;
+        if (!call->action->flag)
+                return;
 
-                if (store->bound)
-                        address_of(seat->host, member->address);
-                else
-                        TEXT_SET(member->address, MEMBER_UNBOUND_ADDRESS);
-                member->role = seat->role;
-                member->answers = call->action->flag && host_answers(seat->host, store, call->machine);
-                if (call->action->flag && !member->answers)
+        call->machine->probed_at = world.now;
+        for (size_t i = 0; i < members->n; i++) {
+                members->items[i].answers = host_answers(store->seats[i].host, store, call->machine);
+                if (!members->items[i].answers)
                         call->takes = DESCRIBE_TIMEOUT;
         }
-        if (call->action->flag)
-                call->machine->probed_at = world.now;
-        call->result.members = members;
 }
 
 void dqlite_remove(Call *call) {

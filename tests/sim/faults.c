@@ -43,20 +43,20 @@ static void partition_zone(Machine *m) {
         usec_t span = a_while();
 
         FOREACH_LIVING(other)
-        if (other->zone == m->zone)
-                machine_partition(other, span);
+                if (other->zone == m->zone)
+                        machine_partition(other, span);
 }
 
 static void lose_zone(Machine *m) {
         FOREACH_LIVING(other)
-        if (other->zone == m->zone)
-                die(other);
+                if (other->zone == m->zone)
+                        die(other);
 }
 
 static void lose_group(Machine *m) {
         FOREACH_LIVING(other)
-        if (other->fleet == m->fleet)
-                die(other);
+                if (other->fleet == m->fleet)
+                        die(other);
 }
 
 static void outage(Machine *m) {
@@ -81,8 +81,8 @@ static void spot(Machine *m) {
 
 static void spot_storm(Machine *m) {
         FOREACH_LIVING(other)
-        if (chance(600))
-                spot(other);
+                if (chance(600))
+                        spot(other);
 }
 
 static void scale(Machine *m) {
@@ -95,8 +95,8 @@ static void scale_to_zero(Machine *m) {
 
 static void replace_several(Machine *m) {
         FOREACH_LIVING(other)
-        if (other == m || (other->fleet == m->fleet && chance(600)))
-                fleet_terminate(other);
+                if (other == m || (other->fleet == m->fleet && chance(600)))
+                        fleet_terminate(other);
 }
 
 static void refresh(Machine *m) {
@@ -209,15 +209,20 @@ void faults_storm(usec_t span) {
 
         for (unsigned n = 1 + draw_below(8), i = 0; i < n; i++) {
                 world_run(draw_span(0, 2 * span / n));
-                blow_strike();
+                if (world_is_sound())
+                        blow_strike();
         }
         world_run(draw_span(0, MINUTE));
 }
 
 /* The operator also takes back what no agent could: Standby, and a control plane of size 0. */
 void faults_end(void) {
+        const Weather storm = world.weather;
+
+        if (!world_is_sound())
+                return;
         note(NULL, "* the storm is over");
-        world.weather = (Weather){ .lag = world.weather.lag, .skew = world.weather.skew };
+        world.weather = (Weather){ .lag = storm.lag, .skew = storm.skew, .early_reads = storm.early_reads };
         world.budget_frozen = false;
         FOREACH(fleet, world.fleets, world.n_fleets)
                 if (fleet->desired == 0 && fleet->settings.role == ROLE_CONTROL_PLANE)

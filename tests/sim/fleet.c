@@ -87,7 +87,8 @@ void fleet_terminate(Machine *m) {
                 return;
         note(m, "* its group terminates it");
         m->pending = HOOK_NONE;
-        m->going_since = world.now;
+        if (m->going_since == 0)
+                m->going_since = world.now;
         imds_set_target(m, TARGET_TERMINATED);
         lifecycle_enter(m, LIFECYCLE_TERMINATING);
 }
@@ -136,7 +137,7 @@ unsigned fleet_count(const Fleet *fleet, Lifecycle lifecycle) {
         unsigned n = 0;
 
         FOREACH_LIVING(m)
-        n += m->fleet == fleet && m->in_group && m->lifecycle.value == (int) lifecycle;
+                n += m->fleet == fleet && m->in_group && m->lifecycle.value == (int) lifecycle;
         return n;
 }
 
@@ -144,7 +145,7 @@ unsigned fleet_size(const Fleet *fleet) {
         unsigned n = 0;
 
         FOREACH_LIVING(m)
-        n += m->fleet == fleet && m->in_group;
+                n += m->fleet == fleet && m->in_group;
         return n;
 }
 
@@ -259,12 +260,12 @@ void fleet_tick(Fleet *fleet) {
         if (fleet->desired == 0)
                 fleet->empty_at = world.now;
         FOREACH_LIVING(m)
-        if (m->fleet == fleet && m->in_group) {
-                if (m->pending != HOOK_NONE)
-                        hook_watch(m);
-                else if (world.now >= m->moves_at)
-                        member_move(m);
-        }
+                if (m->fleet == fleet && m->in_group) {
+                        if (m->pending != HOOK_NONE)
+                                hook_watch(m);
+                        else if (world.now >= m->moves_at)
+                                member_move(m);
+                }
         if (world.now < fleet->acts_at)
                 return;
         fleet->acts_at = world.now + draw_span(SEC, 6 * SEC);

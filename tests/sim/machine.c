@@ -19,7 +19,7 @@ static unsigned emptiest_zone(const Fleet *fleet) {
         unsigned count[ZONES] = { 0 }, emptiest = 0;
 
         FOREACH_LIVING(m)
-        count[m->zone] += m->fleet == fleet && m->going_since == 0;
+                count[m->zone] += m->fleet == fleet && m->going_since == 0;
         for (unsigned zone = 1; zone < ZONES; zone++)
                 if (count[zone] < count[emptiest])
                         emptiest = zone;
@@ -169,10 +169,10 @@ void machines_tick(void) {
         size_t kept = 0;
 
         FOREACH_LIVING(m)
-        machine_tick(m);
+                machine_tick(m);
         FOREACH_LIVING(m)
-        if (m->state.value != INSTANCE_TERMINATED || m->in_group)
-                world.living[kept++] = m;
+                if (m->state.value != INSTANCE_TERMINATED || m->in_group)
+                        world.living[kept++] = m;
         world.n_living = kept;
 }
 
@@ -212,8 +212,8 @@ static void ec2_find(Call *call, bool leaders) {
 
         call->result.instances = found;
         FOREACH_LIVING(m)
-        if (is_in_groups(m, call->action) && instance_describe(m, found) && found->state != INSTANCE_TERMINATED)
-                found += leaders ? lagged_read(&m->leader_tag) : found->enrolled != ENROLLED_NOT;
+                if (is_in_groups(m, call->action) && instance_describe(m, found) && found->state != INSTANCE_TERMINATED)
+                        found += leaders ? lagged_read(&m->leader_tag) : found->enrolled != ENROLLED_NOT;
         call->result.n_instances = (size_t) (found - call->result.instances);
 }
 

@@ -41,6 +41,7 @@ static void cluster_shape(void) {
         world.reuses_addresses = chance(500);
         world.polls_in_full = chance(30);
         world.weather.lag = chance(500) ? draw_span(0, 15 * SEC) : 0;
+        world.weather.early_reads = 200;
         world.weather.skew = chance(500) ? HOUR : 0;
         fleet_vary(fleet_add("cp", ROLE_CONTROL_PLANE, sizes[draw_below(ELEMENTSOF(sizes))]));
         if (chance(500))

@@ -18,12 +18,24 @@ static const char *join_refusal(const Machine *m) {
                 return "connection refused";
         if (world.now > m->k8s.ticket.expires)
                 return "invalid token";
-        if (store_seat_at(issuer->k8s.store, m->host))
-                return "already known to dqlite";
+        FOREACH(member, issuer->k8s.on_file.items, issuer->k8s.on_file.n)
+                if (streq(member->address, m->address))
+                        return "already known to dqlite";
         return dqlite_is_up(issuer) ? NULL : "failed to retrieve dqlite cluster nodes";
 }
 
-static JoinFate join_fate(void) {
+/* The joiner is sent to the voters in the issuer's file. */
+static bool file_leads_somewhere(const Machine *issuer) {
+        FOREACH(member, issuer->k8s.on_file.items, issuer->k8s.on_file.n)
+                if (member->role == MEMBER_VOTER && (streq(member->address, MEMBER_UNBOUND_ADDRESS) ||
+                                                     store_seat_at(issuer->k8s.store, host_of(member->address))))
+                        return true;
+        return false;
+}
+
+static JoinFate join_fate(const Machine *m) {
+        if (machine_is_control_plane(m) && !file_leads_somewhere(m->k8s.ticket.issuer))
+                return JOIN_KNOCKS;
         if (!chance(world.weather.bad_joins))
                 return JOIN_WORKS;
         return world.weather.join_fate != JOIN_WORKS ? world.weather.join_fate : JOIN_DOES_NOTHING + draw_below(3);
@@ -60,7 +72,7 @@ static void join_act(Machine *m) {
                 return;
         }
 
-        JoinFate fate = join_fate();
+        JoinFate fate = join_fate(m);
         note(m, "* its join %s", fates[fate]);
         if (!issuer->k8s.store->bound) {
                 issuer->k8s.store->bound = true;
@@ -119,6 +131,7 @@ void microk8s_inspect(Call *call) {
         const Microk8s *k = &call->machine->k8s;
 
         *local = (Installation){ .state = k->state, .stopped = k->stopped, .join_running = k->joining };
+        local->on_file = k->on_file;
         TEXT_SET(local->version, call->machine->version);
         call->result.installation = local;
 }

@@ -51,6 +51,8 @@ static bool control_plane_ends(const Machine *m) {
 static bool deadline_is_near(const Machine *m, usec_t lead) {
         const HookTimeouts *hooks = &m->fleet->hooks;
 
+        if (m->state.value != INSTANCE_RUNNING)
+                return true;
         if (m->spot != SPOT_NONE && world.now >= m->spot_at - lead)
                 return true;
         if (m->going_since != 0 && (hooks->terminate == 0 || m->hooks[HOOK_TERMINATE].end == HOOK_EXPIRED))
@@ -81,15 +83,27 @@ void promise_change_begins(Machine *m, const char *change) {
                 return;
         }
         FOREACH_LIVING(other)
-        if (other != m && is_changing(other) && !other->forced &&
-            (world.table_emptied_at == 0 || world.table_emptied_at < other->changes_since - 10 * MINUTE))
-                violate("promise 2: %s began to %s while %s was in mid-change", m->id, change, other->id);
+                if (other != m && is_changing(other) && !other->forced &&
+                    (world.table_emptied_at == 0 || world.table_emptied_at < other->changes_since - 10 * MINUTE))
+                        violate("promise 2: %s began to %s while %s was in mid-change", m->id, change, other->id);
+}
+
+/* The table was emptied after someone had last seen its turn there, and before it took its dqlite down. */
+static bool turn_was_forgotten(const Store *store) {
+        FOREACH_LIVING(m)
+                if (m->k8s.store == store && m->downed_at + MINUTE > world.now && m->downed_blindly)
+                        return true;
+        return false;
 }
 
 void promise_quorum_kept(Machine *by, const Store *store, bool had_quorum, const char *deed) {
+        if (!dqlite_is_up(by) && (!by->downed_blindly || by->downed_at + MINUTE < world.now)) {
+                by->downed_at = world.now;
+                by->downed_blindly = world.table_emptied_at >= by->roster_seen_at;
+        }
         if (!had_quorum || store_has_quorum(store, NULL))
                 return;
-        if (deadline_is_near(by, DEADLINE_NEAR) || world.last_blow >= by->probed_at)
+        if (deadline_is_near(by, DEADLINE_NEAR) || world.last_blow >= by->probed_at || turn_was_forgotten(store))
                 note(by, "* the quorum is lost, through no fault of muster's");
         else
                 violate("promise 2: %s %s, and the quorum was lost", by->id, deed);

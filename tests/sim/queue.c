@@ -13,8 +13,8 @@ enum {
 
 static void readers_wake(void) {
         FOREACH_LIVING(m)
-        if (machine_is_control_plane(m))
-                calls_release(m, ACTION_QUEUE_RECEIVE, 5 * MSEC);
+                if (machine_is_control_plane(m))
+                        calls_release(m, ACTION_QUEUE_RECEIVE, 5 * MSEC);
 }
 
 static void letter_post(Letter letter) {

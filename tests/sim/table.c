@@ -12,7 +12,7 @@ void table_empty(void) {
         world.roster = (Roster){ 0 };
         world.table_emptied_at = world.now;
         FOREACH_LIVING(m)
-        m->item = (Ticket){ 0 };
+                m->item = (Ticket){ 0 };
 }
 
 static bool revision_matches(Call *call, const char *expected, const char *stored) {
@@ -33,6 +33,8 @@ void table_lease_write(Call *call) {
 }
 
 void table_roster_read(Call *call) {
+        if (!daemon_saved(call->machine)->settled)
+                call->machine->roster_seen_at = world.now;
         call->result.roster = call->blocks[0] = xmemdup(&world.roster, sizeof world.roster);
 }
 
@@ -49,6 +51,9 @@ void table_roster_write(Call *call) {
         if (!revision_matches(call, call->action->roster->revision, world.roster.revision))
                 return;
         world.roster = *call->action->roster;
+        const Entry *own = roster_find(&world.roster, call->machine->id);
+        if (own && own->state == ENTRY_LEAVING)
+                call->machine->roster_seen_at = world.now;
         TEXT_SET(world.roster.revision, call->action->text);
         if (world.recording || world.echoing)
                 roster_note(call->machine);

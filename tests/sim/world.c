@@ -36,7 +36,7 @@ void lagged_set(Lagged *lagged, int value) {
 
 /* Replicas differ, so a reader may see the new value and then the old one again. */
 int lagged_read(const Lagged *lagged) {
-        return world.now < lagged->settles && chance(800) ? lagged->before : lagged->value;
+        return world.now < lagged->settles && !chance(world.weather.early_reads) ? lagged->before : lagged->value;
 }
 
 static bool timer_is_before(const Timer *a, const Timer *b) {

@@ -113,6 +113,8 @@ typedef struct Microk8s {
         Store *store;
         bool stopped, crash_looping, starting;
         usec_t up_at, knocks_at;
+        Members on_file; /* its own copy of dqlite's list */
+        usec_t file_refreshes_at;
 
         bool joining; /* the command runs */
         Ticket ticket;
@@ -194,8 +196,8 @@ struct Machine {
         Daemon daemon;
 
         /* For the assignment of blame. */
-        usec_t hindered_at, probed_at, changes_since;
-        bool inside, founded, refounded, forced;
+        usec_t hindered_at, probed_at, roster_seen_at, changes_since, downed_at;
+        bool inside, founded, refounded, forced, downed_blindly;
         unsigned n_aws_calls;
 };
 
@@ -210,6 +212,7 @@ typedef struct Letter {
 /* What goes wrong all the time. Chances are in thousandths. */
 typedef struct Weather {
         unsigned errors, lost_replies, delays;
+        unsigned early_reads; /* of a value that lags */
         unsigned lost_letters, repeated_letters;
         unsigned bad_joins, failed_handovers, bad_nodes;
         unsigned mishaps; /* to a daemon or its machine, just after a step that changes something */

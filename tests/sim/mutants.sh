@@ -1,0 +1,158 @@
+#!/bin/bash
+# Shows that the simulator can fail: takes each safety rule out of a copy of the core, and expects its scenario to
+# fail and, unless marked otherwise, one of the first SEEDS random seeds too.
+#
+# Usage, from the top of the tree: tests/sim/mutants.sh SEEDS [PART-OF-A-NAME]
+set -u
+
+seeds=${1:?usage: $0 SEEDS [PART-OF-A-NAME]}
+only=${2:-}
+status=0
+
+copy=$(mktemp -d) || exit
+trap 'rm -rf "$copy"' EXIT
+mkdir -p "$copy/agent" "$copy/tests"
+cp -RL agent/core "$copy/agent/" && cp -RL agent/core "$copy/intact" && cp -RL tests/sim "$copy/tests/" &&
+        cp Makefile VERSION "$copy/" && cd "$copy" || exit
+echo 'include tests/sim/sim.mk' >tests/tests.mk
+
+# A mutation leaves unused code behind, hence no warnings.
+build() {
+        MAKEFLAGS='' make -s BUILD=build WARNINGS=-w CFLAGS=-O2 sim-programs 2>build.log || {
+                cat build.log >&2
+                return 1
+        }
+}
+
+scenario_passes() {
+        build/sim-scenarios "$1" >scenario.log 2>&1
+}
+
+fail() {
+        echo "    FAILED: $*"
+        status=1
+}
+
+judge() {
+        local scenario=$1 by_seeds=$2 finding
+
+        if scenario_passes "$scenario"; then
+                fail "$scenario still passes"
+        else
+                echo "    scenario $scenario fails"
+        fi
+
+        read -r finding < <(build/sim 1 "$seeds" 2>&1 & echo $! >sim.pid; wait)
+        kill "$(cat sim.pid)" 2>/dev/null
+        if [[ $finding == seed\ * ]]; then
+                echo "    ${finding:0:150}"
+        elif [[ $by_seeds == seeds ]]; then
+                fail "none of $seeds seeds finds it"
+        else
+                echo "    none of $seeds seeds finds it, as expected"
+        fi
+}
+
+# mutant NAME SCENARIO seeds|scenario-only FILE SED-SCRIPT [FILE SED-SCRIPT]...
+mutant() {
+        local name=$1 scenario=$2 by_seeds=$3 file files=() applies=true
+
+        [[ $name == *"$only"* ]] || return 0
+        echo "Without: $name"
+        shift 3
+        for (( ; $# > 0; )); do
+                file=agent/core/$1
+                files+=("$1")
+                sed -i "$2" "$file"
+                cmp -s "$file" "intact/$1" && applies=false
+                shift 2
+        done
+
+        if ! $applies; then
+                fail "the core has changed, and this mutation no longer applies"
+        elif build; then
+                judge "$scenario" "$by_seeds"
+        else
+                fail "the mutant does not build"
+        fi
+        for file in "${files[@]}"; do
+                cp "intact/$file" agent/core/
+        done
+}
+
+build || exit
+if ! scenario_passes '*' || ! build/sim 1 "$seeds" >seeds.log; then
+        echo "The intact core fails; run \`make sim\` first." >&2
+        exit 1
+fi
+
+mutant "no founding while another instance is tagged as enrolled" \
+        an_emptied_table_founds_nothing seeds \
+        found.c 's/if (instance->enrolled != ENROLLED_WORKER)/if (false)/; s/^\( *\)worker = instance;/\1if (instance->enrolled == ENROLLED_WORKER) worker = instance;/'
+
+mutant "no founding unasked while old workers run" \
+        total_loss_waits_for_refound_while_workers_run seeds \
+        found.c 's/return c->saved.refound ? NULL : worker;/return NULL;/'
+
+mutant "the leader never drops a living joiner's entry" \
+        a_stalled_joiner_keeps_its_entry seeds \
+        bury.c 's/return is_terminated(c, entry->instance, entry->recorded) ||/& (entry->state == ENTRY_JOINING \&\& core_aws_now(c) > entry->recorded + USEC_PER_MINUTE) ||/'
+
+mutant "a joiner that gives up withdraws its entry" \
+        a_joiner_that_gives_up_withdraws_its_entry seeds \
+        tidy.c 's/if (own && (c->saved.standing == STANDING_LEFT || .*/if (own \&\& c->saved.standing == STANDING_LEFT) {/'
+
+mutant "a joiner withdraws when all other entries are terminated" \
+        a_joiner_withdraws_when_all_others_are_terminated seeds \
+        enrol.c 's/else if (living > 0) {/else if (living > 0 || roster_find(roster, c->saved.instance)) {/'
+
+mutant "a leaver waits until every member answers" \
+        a_leaver_waits_as_a_member_until_all_answer seeds \
+        quorum.c 's/if (!member->answers && /if (false \&\& /'
+
+mutant "a leaver waits until the roles have settled" \
+        a_second_leaver_waits_for_the_roles_to_settle seeds \
+        quorum.c 's/return voters == settled;/return true;/'
+
+mutant "a leaver does its waiting as a member" \
+        a_leaver_waits_as_a_member_until_all_answer seeds \
+        leave.c 's/else if (!members_can_spare(/else if (s->marked \&\& !members_can_spare(/; s/if (c->saved.marked || !c->saved.settled)/if (!c->saved.settled)/'
+
+mutant "a leaver unmarks its entry when it must wait after all" \
+        a_leaver_unmarks_itself_when_a_member_falls_silent seeds \
+        leave.c 's/if (!own || own->state == ENTRY_MEMBER) {/if (!own || own->state != ENTRY_JOINING) {/'
+
+mutant "the last member holds its hook" \
+        the_last_member_holds_on_until_it_is_relieved seeds \
+        relief.c 's/if (r->members->n > 2 ||/if (r->members->n != 2 ||/' \
+        leave.c 's/if (holds_nothing ||/if (true ||/'
+
+mutant "the last member keeps leading" \
+        the_last_member_holds_on_until_it_is_relieved seeds \
+        lease.c 's/if (s->standing != STANDING_INSIDE || s->withdrawn)/if (s->standing != STANDING_INSIDE || departure_is_final(c))/'
+
+mutant "the dead are removed without a turn" \
+        the_dead_are_removed_while_another_has_the_turn seeds \
+        bury.c 's/^\( *\)if (has_gone(c, entry)) {/\1if (has_gone(c, entry) \&\& !roster_in_transit(\&pass->roster, entry->instance)) {/'
+
+mutant "a leaver waits for its turn" \
+        all_three_are_replaced_at_once_and_the_quorum_holds seeds \
+        leave.c 's/^        if (other) {/        if (false) {/'
+
+mutant "a hook is answered before its cap" \
+        the_last_member_answers_at_the_cap seeds \
+        lifecycle.c 's/WAIT_MAX) - TIMEOUTS_SPARE/WAIT_MAX) + 20 * TIMEOUTS_SPARE/'
+
+mutant "a hook gets heartbeats in time" \
+        the_last_member_holds_on_until_it_is_relieved seeds \
+        lifecycle.c 's|task_sleep(c, timeout / HEARTBEATS_PER_TIMEOUT,|task_sleep(c, timeout * 2,|'
+
+mutant "a pause between two looks at the lease" \
+        all_three_are_replaced_at_once_and_the_quorum_holds seeds \
+        lease.c 's|task_sleep(c, MIN(period, left .*, lease_read);|task_sleep(c, 0, lease_read);|'
+
+mutant "a step that ends" \
+        all_three_are_replaced_at_once_and_the_quorum_holds seeds \
+        reconcile.c 's|task_sleep(c, MIN(USEC_PER_SEC, .*, reconcile_idle);|task_sleep(c, 0, reconcile_idle);|'
+
+exit $status
