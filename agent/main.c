@@ -13,20 +13,31 @@ typedef struct VerbEntry {
 
 static const VerbEntry verbs[] = {
         { "run", "", verb_run, "Run the daemon, in the foreground",
-          "It reads /etc/muster/muster.conf and conf.d/*.conf. Stopping it leaves the node as it is, and starting it\n"
-          "again resumes whatever it was doing." },
-        { "check-config", "", verb_check_config, "Check the settings, and print the effective ones",
-          "It contacts nothing. The output is itself a valid configuration file." },
-        { "status", "[--json]", verb_status, "Show this node's phase, and what it waits for",
-          "If the daemon is not running, this shows what it last said, and exits 1." },
-        { "drain", "[--dry-run]", verb_drain, "Cordon this node and evict its pods",
+          "It reads /etc/muster/muster.conf and conf.d/*.conf, and at SIGHUP takes new timeouts and policies from\n"
+          "them. Stopping it leaves the node as it is, and starting it again resumes whatever it was doing.\n\n"
+          "Example: MUSTER_LOG_LEVEL=debug muster run" },
+        { "check-config", "[--json]", verb_check_config, "Check the settings, and print the effective ones",
+          "It contacts nothing. The output is itself a valid configuration file.\n\n"
+          "Example: muster check-config && systemctl reload muster" },
+        { "status", "[--json] [--wait]", verb_status, "Show this node's phase, and what it waits for",
+          "If the daemon is not running, this shows what it last said, and exits 1. --wait first blocks until the\n"
+          "node is Ready, and exits 1 if it fails, leaves or has no daemon for a minute.\n\n"
+          "Example: muster status --wait && ./deploy-things" },
+        { "drain", "[--dry-run [--json]]", verb_drain, "Cordon this node and evict its pods",
           "The node stays in the cluster, and disruption budgets are always honoured. The command returns at once.\n"
-          "--dry-run changes nothing: it lists the pods, and says which of them would block." },
+          "--dry-run changes nothing: it lists the pods, and says which of them would block.\n\n"
+          "Example: muster drain --dry-run" },
         { "uncordon", "", verb_uncordon, "Undo a drain or cordon of muster's",
-          "It ends a drain begun by `muster drain` or by rebalance advice. Another's cordon is left alone." },
+          "It ends a drain begun by `muster drain` or by rebalance advice. Another's cordon is left alone.\n\n"
+          "Example: muster uncordon" },
+        { "retry", "", verb_retry, "Try again now whatever has failed",
+          "It cuts short the pause before the next attempt. On a node that on_failure = hold has kept, it starts\n"
+          "the join again, with a new join_timeout.\n\n"
+          "Example: muster retry && muster status --wait" },
         { "refound", "", verb_refound, "Start an empty cluster after the loss of the whole control plane",
           "Run it on a control-plane node whose status asks for it. The old cluster's workers, which still run their\n"
-          "pods, then have themselves replaced." },
+          "pods, then have themselves replaced.\n\n"
+          "Example: muster refound" },
 };
 
 static int print_help(void) {
@@ -34,7 +45,7 @@ static int print_help(void) {
                "Takes an EC2 Auto Scaling instance from first boot to a Ready Kubernetes node, and out again.\n\n"
                "Commands:\n");
         FOREACH(verb, verbs, ELEMENTSOF(verbs))
-                printf("  %-13s %-12s %s\n", verb->name, verb->arguments, verb->summary);
+                printf("  %-13s %s\n", verb->name, verb->summary);
         printf("\nOptions:\n"
                "  --root DIR    Put DIR before the path of every file that muster reads, writes or runs\n"
                "  --help        Show this; after a command, more about that command\n"

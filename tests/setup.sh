@@ -8,7 +8,7 @@ tools=$PWD/.tools/env
 
 debian_packages="build-essential pkgconf clang-format clang-tidy shellcheck ca-certificates curl openssl util-linux
     libcurl4-openssl-dev libcjson-dev libsystemd-dev libinih-dev libssl-dev libexpat1-dev libyaml-dev libcmocka-dev
-    go-dqlite etcd-server"
+    go-dqlite etcd-server jq"
 python_packages="flask flask-cors boto3 cfn-lint ruff mypy pytest pytest-xdist pyyaml cryptography"
 moto_version=5.1.22
 kubernetes_version=1.34.3
@@ -104,6 +104,17 @@ install_with_pip() {
     done
 }
 
+# Debian has it only inside the server's package, and installing that would start a Prometheus.
+install_promtool() {
+    say "unpacking promtool"
+    scratch=$(mktemp -d)
+    (cd "$scratch" && { apt-get download -q prometheus || { as_root apt-get update -q && apt-get download -q prometheus; }; }) ||
+        die "apt could not download prometheus"
+    dpkg-deb --extract "$scratch"/prometheus_*.deb "$scratch/files"
+    mv "$scratch/files/usr/bin/promtool" "$tools/bin/"
+    rm -rf "$scratch"
+}
+
 install_tools() {
     say "installing the test tools in $tools"
     for manager in micromamba mamba conda; do
@@ -121,3 +132,4 @@ if ! tools_present; then
     install_tools
     tools_present || die "the test tools are incomplete. Delete $tools and run this again"
 fi
+[ -x "$tools/bin/promtool" ] || install_promtool

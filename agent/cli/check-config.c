@@ -1,23 +1,29 @@
-#include <errno.h>
-
-#include "base/config.h"
-#include "base/log.h"
+#include "base/config-keys.h"
 #include "cli/verbs.h"
+
+/* Every key, in the file's own spelling; null where the value is found at run time. */
+static void config_print_json(const Config *config) {
+        _cleanup_json_ cJSON *json = cJSON_CreateObject();
+
+        FOREACH(key, config_keys, n_config_keys) {
+                _cleanup_free_ char *value = config_key_format(key, config);
+
+                cJSON_AddItemToObject(json_object(json, key->section), key->name,
+                                      isempty(value) && !key->fallback ? cJSON_CreateNull()
+                                                                       : cJSON_CreateString(value));
+        }
+        verb_print_json(json);
+}
 
 int verb_check_config(int argc, char **argv) {
         _cleanup_(config_done) Config config = { 0 };
+        int as_json = verb_flag(argc, argv, "--json");
 
-        if (argc > 1) {
-                log_error("check-config takes no arguments. For files elsewhere, use: muster --root DIR check-config");
-                return 2;
-        }
-        if (config_load(&config) < 0)
-                return 2;
-
-        config_print(&config, stdout);
-        if (fflush(stdout) != 0) {
-                log_error_errno(errno, "Cannot write the settings: %m");
-                return EXIT_FAILURE;
-        }
-        return EXIT_SUCCESS;
+        if (as_json < 0 || config_load(&config) < 0)
+                return EXIT_USAGE;
+        if (as_json)
+                config_print_json(&config);
+        else
+                config_print(&config, stdout);
+        return verb_finish(EXIT_SUCCESS);
 }

@@ -1,83 +1,155 @@
 #include <errno.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/log.h"
+#include "base/strv.h"
 #include "cli/verbs.h"
 #include "daemon/daemon.h"
 #include "daemon/socket.h"
 
+#define WAIT_POLL (200 * USEC_PER_MSEC)
+/* `muster init` does not wait for the unit, and systemd restarts a daemon that has died. */
+#define ABSENCE_MAX USEC_PER_MINUTE
+
 enum {
-        STATUS_SIZE_MAX = 64 * 1024,
+        STATUS_SIZE_MAX = 1024 * 1024,
+        PODS_SHOWN = 8, /* to fit one screen; --json has them all */
+
+        FLAG_JSON = 1 << 0,
+        FLAG_WAIT = 1 << 1,
 };
 
-/* A user who may not connect cannot tell, and gets null. */
-static cJSON *daemon_is_running(void) {
-        _cleanup_close_ int fd = control_socket_connect();
-
-        return fd == -EACCES ? cJSON_CreateNull() : cJSON_CreateBool(fd >= 0 || fd == -EAGAIN);
-}
-
-static void print_row(const char *title, const char *text) {
-        if (!isempty(text))
-                printf("%12s: %s\n", title, text);
-}
-
-static void status_print(const cJSON *json) {
-        char text[NAME_SIZE];
-        usec_t t;
-
-        if (cJSON_IsFalse(json_at(json, "running")))
-                printf("The daemon is not running; start it with `systemctl start muster`. Its last word was:\n");
-
-        TEXT_SET(text, json_string(json, "phase"));
-        if (timestamp_parse(json_string(json, "since"), &t) >= 0)
-                TEXT_APPEND(text, " for %s", FORMAT_SPAN((clock_realtime() - t) / USEC_PER_SEC * USEC_PER_SEC));
-        print_row("Phase", text);
-        print_row("Reason", json_string(json, "reason"));
-        print_row("Instance", json_string(json, "instance_id"));
-        print_row("Group", json_string(json, "group"));
-        print_row("Cluster", json_string(json, "cluster"));
-        print_row("Node", json_string(json, "node"));
-        print_row("Role", json_string(json, "role"));
-        print_row("Leader", json_true(json, "leader") ? "yes" : "no");
-        print_row("Waiting for", json_string(json, "waiting_for"));
-        if (timestamp_parse(json_string(json, "deadline"), &t) >= 0) {
-                TEXT_FORMAT(text, "%s, in %s", FORMAT_TIMESTAMP(t), FORMAT_SPAN(t - clock_realtime()));
-                print_row("Deadline", text);
-        }
-        print_row("Last error", json_string(json, "last_error"));
-}
-
-int verb_status(int argc, char **argv) {
+static int status_read(cJSON **ret) {
         _cleanup_free_ char *path = root_path(STATUS_FILE), *text = NULL;
-        int as_json = verb_flag(argc, argv, "--json");
+        _cleanup_close_ int fd = control_socket_connect();
         size_t size = 0;
-
-        if (as_json < 0)
-                return EXIT_USAGE;
 
         int r = file_read(path, STATUS_SIZE_MAX, &text, &size);
         _cleanup_json_ cJSON *json = json_parse(text, size);
-        if (!json_string(json, "phase")) {
-                if (r == -ENOENT)
-                        log_error("The daemon is not running. Start it with: systemctl start muster");
-                else
-                        log_error_errno(r < 0 ? r : -EBADMSG, "Cannot read %s: %m", path);
-                return EXIT_FAILURE;
-        }
+        if (!json_string(json, "phase"))
+                return r < 0 ? r : -EBADMSG;
 
-        cJSON *running = daemon_is_running();
-        cJSON_AddItemToObject(json, "running", running);
-        if (cJSON_IsFalse(running))
+        /* A user who may not connect cannot tell whether it runs, and gets null. */
+        bool running = fd >= 0 || fd == -EAGAIN;
+        cJSON_AddItemToObject(json, "running", fd == -EACCES ? cJSON_CreateNull() : cJSON_CreateBool(running));
+        if (!running && fd != -EACCES)
                 cJSON_ReplaceItemInObjectCaseSensitive(json, "leader", cJSON_CreateFalse());
+        *ret = TAKE_PTR(json);
+        return 0;
+}
 
-        if (as_json) {
-                _cleanup_free_ char *line = json_format(json);
+static bool status_is_live(const cJSON *json) {
+        return json && !cJSON_IsFalse(json_at(json, "running"));
+}
 
-                printf("%s\n", line);
-        } else
+static bool status_is_settled(const cJSON *json) {
+        STRV_FOREACH(phase, STRV_MAKE("starting", "warm", "founding", "joining"))
+                if (streq(json_string(json, "phase"), *phase))
+                        return false;
+        return status_is_live(json);
+}
+
+/* The daemon's own join_timeout is this wait's deadline. */
+static void status_await(void) {
+        for (usec_t seen = clock_boottime(); clock_boottime() < seen + ABSENCE_MAX; usleep(WAIT_POLL)) {
+                _cleanup_json_ cJSON *json = NULL;
+
+                (void) status_read(&json);
+                if (status_is_settled(json))
+                        return;
+                if (status_is_live(json))
+                        seen = clock_boottime();
+        }
+}
+
+static void print_row(const char *title, const char *text, const char *colour) {
+        bool coloured = colour && verb_has_colour();
+
+        if (!isempty(text))
+                printf("%12s%c %s%s%s\n", title, isempty(title) ? ' ' : ':', coloured ? colour : "", text,
+                       coloured ? "\033[0m" : "");
+}
+
+static void print_moment(const char *title, const char *timestamp) {
+        char text[WORD_SIZE];
+        usec_t t;
+
+        if (timestamp_parse(timestamp, &t) < 0)
+                return;
+        TEXT_FORMAT(text, "%s, in %s", timestamp, FORMAT_SPAN((t - clock_realtime()) / USEC_PER_SEC * USEC_PER_SEC));
+        print_row(title, text, NULL);
+}
+
+static void print_blocked_pods(const cJSON *pods) {
+        char text[REASON_SIZE];
+        const cJSON *pod;
+        int n = 0;
+
+        cJSON_ArrayForEach(pod, pods) {
+                if (n == PODS_SHOWN)
+                        TEXT_FORMAT(text, "and %d more; see --json", cJSON_GetArraySize(pods) - n);
+                else
+                        TEXT_FORMAT(text, "%s: %s", json_string(pod, "pod"), json_string(pod, "reason"));
+                print_row(n == 0 ? "Blocked" : "", text, NULL);
+                if (n++ == PODS_SHOWN)
+                        return;
+        }
+}
+
+static void status_print(const cJSON *json) {
+        static const char red[] = "\033[1;31m", green[] = "\033[1;32m", yellow[] = "\033[1;33m";
+        const char *phase = json_string(json, "phase"), *leader = json_string(json, "leader_id");
+        char text[NAME_SIZE];
+        usec_t since;
+
+        if (!status_is_live(json))
+                printf("The daemon is not running; start it with `systemctl start muster`. Its last word was:\n");
+
+        TEXT_SET(text, phase);
+        if (timestamp_parse(json_string(json, "since"), &since) >= 0)
+                TEXT_APPEND(text, " for %s", FORMAT_SPAN((clock_realtime() - since) / USEC_PER_SEC * USEC_PER_SEC));
+        print_row("Phase", text, streq(phase, "ready") ? green : streq(phase, "failed") ? red : yellow);
+        print_row("Reason", json_string(json, "reason"), NULL);
+        print_row("Instance", json_string(json, "instance_id"), NULL);
+        print_row("Group", json_string(json, "group"), NULL);
+        print_row("Cluster", json_string(json, "cluster"), NULL);
+        print_row("Node", json_string(json, "node"), NULL);
+        print_row("Role", json_string(json, "role"), NULL);
+        TEXT_FORMAT(text, "no%s%s%s", leader ? " (" : "", leader ? leader : "", leader ? " is)" : "");
+        print_row("Leader", json_true(json, "leader") ? "yes" : status_is_live(json) ? text : "no", NULL);
+        print_row("Waiting for", json_string(json, "waiting_for"), NULL);
+        print_blocked_pods(json_at(json, "blocked_pods"));
+        print_moment("Deadline", json_string(json, "deadline"));
+        print_row("Last error", json_string(json, "last_error"), red);
+        if (status_is_live(json))
+                print_moment("Next retry", json_string(json, "next_retry"));
+}
+
+int verb_status(int argc, char **argv) {
+        int flags = verb_flags(argc, argv, STRV_MAKE("--json", "--wait"));
+        _cleanup_json_ cJSON *json = NULL;
+
+        if (flags < 0)
+                return EXIT_USAGE;
+        if (flags & FLAG_WAIT)
+                status_await();
+
+        int r = status_read(&json);
+        if (r == -ENOENT)
+                log_error("The daemon is not running. Start it with: systemctl start muster");
+        else if (r < 0)
+                log_error_errno(r, "Cannot read %s%s: %m", root_get(), STATUS_FILE);
+        if (r < 0)
+                return EXIT_FAILURE;
+
+        if (flags & FLAG_JSON)
+                verb_print_json(json);
+        else
                 status_print(json);
-        return verb_finish(cJSON_IsFalse(running) ? EXIT_FAILURE : EXIT_SUCCESS);
+
+        bool good = status_is_live(json) && (!(flags & FLAG_WAIT) || streq(json_string(json, "phase"), "ready"));
+        return verb_finish(good ? EXIT_SUCCESS : EXIT_FAILURE);
 }

@@ -4,26 +4,49 @@
 #include <poll.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/file.h"
-#include "base/json.h"
 #include "base/log.h"
+#include "base/strv.h"
 #include "daemon/socket.h"
 
 enum {
         ANSWER_PATIENCE_MS = 90 * 1000, /* a dry run asks about every pod */
 };
 
-int verb_flag(int argc, char **argv, const char *flag) {
-        for (int i = 1; i < argc; i++)
-                if (!flag || !streq(argv[i], flag)) {
+int verb_flags(int argc, char **argv, const char *const *flags) {
+        int given = 0;
+
+        for (int i = 1; i < argc; i++) {
+                int bit = 0;
+
+                while (flags[bit] && !streq(argv[i], flags[bit]))
+                        bit++;
+                if (!flags[bit]) {
                         if (startswith(argv[i], "--root"))
                                 log_error("--root goes before the command: muster --root DIR %s", argv[0]);
                         else
                                 log_error("%s does not take \"%s\". See: muster %s --help", argv[0], argv[i], argv[0]);
                         return -1;
                 }
-        return argc > 1;
+                given |= 1 << bit;
+        }
+        return given;
+}
+
+int verb_flag(int argc, char **argv, const char *flag) {
+        return verb_flags(argc, argv, STRV_MAKE(flag));
+}
+
+void verb_print_json(const cJSON *json) {
+        _cleanup_free_ char *text = json_format(json);
+
+        printf("%s\n", text);
+}
+
+bool verb_has_colour(void) {
+        return isatty(STDOUT_FILENO) && isempty(getenv("NO_COLOR")) && !streq(getenv("TERM"), "dumb");
 }
 
 int verb_finish(int status) {
@@ -54,15 +77,19 @@ static int order_exchange(const char *request, cJSON **ret) {
         return json_string(*ret, "text") ? 0 : log_error_errno(EBADMSG, "The daemon hung up. See: muster status");
 }
 
+int verb_ask(const char *request, cJSON **ret) {
+        int r = order_exchange(request, ret);
+
+        if (r >= 0 && !json_true(*ret, "ok"))
+                return log_error_errno(EPERM, "%s", json_string(*ret, "text"));
+        return r;
+}
+
 int verb_order(const char *request) {
         _cleanup_json_ cJSON *answer = NULL;
 
-        if (order_exchange(request, &answer) < 0)
+        if (verb_ask(request, &answer) < 0)
                 return EXIT_FAILURE;
-        if (!json_true(answer, "ok")) {
-                log_error("%s", json_string(answer, "text"));
-                return EXIT_FAILURE;
-        }
         printf("%s\n", json_string(answer, "text"));
         return verb_finish(EXIT_SUCCESS);
 }

@@ -2,6 +2,8 @@
 
 /* Each verb gets its own name in argv[0], and returns the exit status. main() has handled --help. */
 
+#include "base/json.h"
+
 enum {
         EXIT_USAGE = 2, /* wrong usage or configuration */
 };
@@ -9,6 +11,7 @@ enum {
 int verb_check_config(int argc, char **argv);
 int verb_drain(int argc, char **argv);
 int verb_refound(int argc, char **argv);
+int verb_retry(int argc, char **argv);
 int verb_run(int argc, char **argv);
 int verb_status(int argc, char **argv);
 int verb_uncordon(int argc, char **argv);
@@ -17,8 +20,19 @@ int verb_uncordon(int argc, char **argv);
  */
 int verb_flag(int argc, char **argv, const char *flag);
 
+/* The same for several flags, up to a NULL: bit i is set if flags[i] is given. */
+int verb_flags(int argc, char **argv, const char *const *flags);
+
+/* Has the daemon carry out `request`, and gives its answer. A refusal is logged, and is an error. */
+int verb_ask(const char *request, cJSON **ret);
+
 /* Has the daemon carry out `request`, and prints its answer. */
 int verb_order(const char *request);
+
+void verb_print_json(const cJSON *json);
+
+/* Whether stdout is a terminal that wants colour. */
+bool verb_has_colour(void);
 
 /* Makes a failed write to stdout a failure. */
 int verb_finish(int status);

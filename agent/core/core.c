@@ -87,7 +87,7 @@ static void steer(Core *c) {
 }
 
 /* Steers and runs tasks until nothing more follows from this moment. */
-static void settle(Core *c) {
+void core_settle(Core *c) {
         Saved before;
 
         if (c->started_at == 0)
@@ -116,58 +116,11 @@ void core_step(Core *c, const Event *event) {
                 c->stopping = true;
                 break;
         }
-        settle(c);
+        core_settle(c);
 }
 
-static const char *obey_drain(Core *c) {
-        if (!c->saved.was_ready || node_has_failed(c))
-                return "this node is not in service, so there is nothing to drain; see `muster status`";
-        departure_set_cause(c, CAUSE_OPERATOR, true, "`muster drain` was run");
-        return NULL;
-}
-
-static const char *obey_uncordon(Core *c) {
-        for (Cause cause = 0; cause < CAUSE_OPERATOR; cause++)
-                if (c->saved.causes[cause])
-                        return "this node is being emptied for a reason that still holds; see `muster status`";
-        departure_set_cause(c, CAUSE_OPERATOR, false, "`muster uncordon` was run");
-        departure_set_cause(c, CAUSE_REBALANCE, false, "`muster uncordon` was run");
-        return NULL;
-}
-
-static const char *obey_refound(Core *c) {
-        if (!c->joiner.held_by_workers || !task_is_busy(c, TASK_JOIN))
-                return "refound is only for a control-plane node that waits for it, when every control-plane node "
-                       "of the old cluster is terminated; see `muster status`";
-        core_log(c, LEVEL_WARNING, "`muster refound` was run: giving up the old cluster's workers.");
-        c->saved.refound = true;
-        return NULL;
-}
-
-bool core_obey(Core *c, usec_t now, Verb verb, char reply[static REASON_SIZE]) {
-        const char *refusal = "the daemon is starting or stopping; try again", *outcome = "";
-
-        c->now = now;
-        if (c->identified && !c->stopping)
-                switch (verb) {
-                case VERB_DRAIN:
-                        refusal = obey_drain(c);
-                        outcome = "Draining. Follow it with `muster status`, and undo it with `muster uncordon`.";
-                        break;
-                case VERB_UNCORDON:
-                        refusal = obey_uncordon(c);
-                        outcome = c->saved.cordoned || c->saved.drain != DRAIN_NOT_BEGUN
-                                          ? "Taking the node back into service."
-                                          : "muster has not cordoned this node; nothing was changed.";
-                        break;
-                case VERB_REFOUND:
-                        refusal = obey_refound(c);
-                        outcome = "Founding a new, empty cluster. The old workers will have themselves replaced.";
-                        break;
-                }
-        text_set(reply, REASON_SIZE, refusal ? refusal : outcome);
-        settle(c);
-        return !refusal;
+void core_reconfigure(Core *c, const Settings *settings) {
+        c->settings = *settings;
 }
 
 Action *core_take_action(Core *c) {
@@ -195,10 +148,14 @@ Status core_status(const Core *c) {
                 .phase = c->phase,
                 .phase_since = c->phase_since,
                 .leader = c->leader,
+                .quorum_lost = c->watch.quorum_lost,
+                .leader_id = c->tasks[TASK_LEASE].started ? c->candidate.holder : "",
                 .waiting_for = "",
                 .last_error = c->identified && node_has_failed(c) ? c->saved.failure : c->last_error,
                 .reason = departure_reason(c),
                 .deadline = USEC_NEVER,
+                .next_retry = USEC_NEVER,
+                .plan = c->saved.drain == DRAIN_PODS ? &c->drain.plan : NULL,
                 .messages = c->messages,
         };
 
@@ -207,6 +164,10 @@ Status core_status(const Core *c) {
                 status.last_error = c->tasks[TASK_WATCH].error.text;
         for (TaskId id = 0; id < N_TASKS && isempty(status.waiting_for); id++)
                 status.waiting_for = c->tasks[id].waiting.text;
+
+        FOREACH(task, c->tasks, N_TASKS)
+                if (task->on_wake && !isempty(task->error.text) && streq(task->error.text, status.last_error))
+                        status.next_retry = MIN(status.next_retry, task->wake_at);
 
         if (c->phase == PHASE_FOUNDING || c->phase == PHASE_JOINING)
                 status.deadline = c->saved.was_ready ? USEC_NEVER : c->saved.join_deadline;

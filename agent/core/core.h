@@ -4,6 +4,7 @@
  * shows, and only then performs the actions. */
 
 #include "core/action.h"
+#include "core/eviction.h"
 #include "core/saved.h"
 
 typedef struct Core Core;
@@ -38,6 +39,7 @@ typedef enum Verb {
         VERB_DRAIN,
         VERB_UNCORDON,
         VERB_REFOUND,
+        VERB_RETRY,
 } Verb;
 
 typedef struct MessageCounts {
@@ -48,11 +50,14 @@ typedef struct MessageCounts {
 typedef struct Status {
         Phase phase;
         usec_t phase_since;
-        bool leader;
+        bool leader, quorum_lost;
+        const char *leader_id; /* whoever holds the lease, if this node watches it */
         const char *waiting_for;
         const char *last_error;
         const char *reason; /* of a departure */
         usec_t deadline;    /* of the join or the departure; USEC_NEVER without one */
+        usec_t next_retry;  /* of what last failed; USEC_NEVER without one */
+        const Plan *plan;   /* of a drain that is waiting for pods, or NULL */
         MessageCounts messages;
 } Status;
 
@@ -64,6 +69,9 @@ void core_step(Core *c, const Event *event);
 
 /* An operator's verb. False if it is refused; `reply` says what happens, or why not. */
 bool core_obey(Core *c, usec_t now, Verb verb, char reply[static REASON_SIZE]);
+
+/* New timeouts and policies. The type, role, names and mode must be as before. */
+void core_reconfigure(Core *c, const Settings *settings);
 
 /* The oldest action not yet taken, for the caller to free(); or NULL. */
 Action *core_take_action(Core *c);

@@ -35,17 +35,21 @@ static void plan_update(Plan *plan, const Pod *pods, size_t n_pods, usec_t now) 
                 if (!tenant) {
                         tenant = APPEND(plan->tenants, plan->n_tenants);
                         TEXT_SET(tenant->uid, pod->uid);
+                        TEXT_FORMAT(tenant->name, "%s/%s", pod->namespace, pod->name);
                         tenant->late = plan->listed;
                 }
                 tenant->present = true;
-                if (pod->terminating && tenant->grace_ends == 0)
+                if (pod->terminating && tenant->grace_ends == 0) {
                         tenant->grace_ends = now + pod->grace;
+                        plan->edition++;
+                }
         }
         FOREACH(tenant, plan->tenants, plan->n_tenants)
                 if (tenant->present) {
                         tenant->present = false;
                         plan->tenants[kept++] = *tenant;
                 }
+        plan->edition += kept != plan->n_tenants;
         plan->n_tenants = kept;
         plan->listed = true;
 }
@@ -125,6 +129,7 @@ bool plan_note(Plan *plan, const Eviction *eviction, usec_t now, usec_t retry_pa
 
         switch (eviction->outcome) {
         case EVICTION_ACCEPTED:
+                plan->edition++;
                 tenant->grace_ends = now + eviction->grace;
                 tenant->next_try = now + USEC_PER_SEC; /* a list may not show it yet */
                 if (!eviction->by_deletion || !tenant->refused || tenant->deletion_told)
@@ -139,6 +144,7 @@ bool plan_note(Plan *plan, const Eviction *eviction, usec_t now, usec_t retry_pa
                 break;
         case EVICTION_BLOCKED:
         case EVICTION_FAILED:
+                plan->edition += !streq(tenant->blocker, eviction->reason);
                 tenant->refused = true;
                 TEXT_SET(tenant->blocker, eviction->reason);
                 break;

@@ -6,9 +6,10 @@
 
 typedef struct Tenant {
         char uid[WORD_SIZE];
-        bool present; /* in the latest list */
-        bool late;    /* it was not in the first list */
-        bool refused; /* an eviction was tried, in vain */
+        char name[WORD_SIZE + NAME_SIZE]; /* with its namespace */
+        bool present;                     /* in the latest list */
+        bool late;                        /* it was not in the first list */
+        bool refused;                     /* an eviction was tried, in vain */
         bool must_delete, deletion_told;
         usec_t next_try;
         usec_t grace_ends; /* 0 until it is terminating */
@@ -19,6 +20,7 @@ typedef struct Plan {
         Tenant *tenants;
         size_t n_tenants;
         bool listed;
+        unsigned edition; /* changes whenever the list of blocked pods does */
 } Plan;
 
 typedef struct Urgency {
@@ -34,6 +36,10 @@ typedef struct Round {
         size_t n_remaining;
         char summary[REASON_SIZE]; /* names the remaining pods, blocked ones first */
 } Round;
+
+static inline _unused_ bool tenant_is_blocked(const Tenant *tenant) {
+        return tenant->refused && tenant->grace_ends == 0;
+}
 
 /* Why a drain leaves this pod alone, or NULL. */
 const char *pod_exemption(const Pod *pod);

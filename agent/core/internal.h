@@ -55,6 +55,7 @@ typedef struct Watch {
 
 typedef struct Candidate {
         Lease lease;
+        char holder[INSTANCE_ID_SIZE]; /* when last known for sure */
         char new_revision[RANDOM_ID_SIZE];
         usec_t sent_at, valid_until;
         bool may_hold;
@@ -167,6 +168,7 @@ struct Core {
         } while (0)
 
 /* core.c */
+void core_settle(Core *c);
 bool core_due(Core *c, usec_t when); /* and if not, wakes the core then */
 usec_t core_jitter(Core *c, usec_t span);
 void core_random_id(Core *c, char id[static RANDOM_ID_SIZE]);

@@ -85,6 +85,7 @@ static void on_read(Core *c, const Result *r) {
         usec_t left = lease->expiry - core_aws_now(c), period = c->settings.lease / RENEWALS_PER_LEASE;
 
         c->candidate.lease = *lease;
+        TEXT_SET(c->candidate.holder, left > 0 ? lease->holder : "");
         if (isempty(lease->holder) || streq(lease->holder, c->saved.instance) || left <= 0 || left > LEASE_ABSURD) {
                 lease_write(c);
                 return;
@@ -121,6 +122,7 @@ static void on_written(Core *c, const Result *r) {
         }
         task_recover(c);
         TEXT_SET(candidate->lease.revision, candidate->new_revision);
+        TEXT_SET(candidate->holder, c->saved.instance);
         candidate->valid_until = candidate->sent_at + c->settings.lease;
         if (!c->leader && c->now < candidate->valid_until)
                 leader_begin(c);

@@ -39,18 +39,20 @@ static void client_close(Client *client) {
         client->daemon = NULL;
 }
 
-static void client_answer(Client *client, bool ok, const char *text) {
+static void client_answer(Client *client, bool ok, const char *text, const cJSON *data) {
         _cleanup_json_ cJSON *json = cJSON_CreateObject();
 
         cJSON_AddBoolToObject(json, "ok", ok);
         cJSON_AddStringToObject(json, "text", text);
+        if (data)
+                cJSON_AddItemToObject(json, "data", cJSON_Duplicate(data, true));
         _cleanup_free_ char *reply = json_format(json);
         (void) send(client->fd, reply, strlen(reply), MSG_DONTWAIT | MSG_NOSIGNAL); /* it may have gone */
         client_close(client);
 }
 
 static void on_rehearsed(void *userdata, const Result *r) {
-        client_answer(userdata, r->error == 0, r->error == 0 ? r->text : r->message);
+        client_answer(userdata, r->error == 0, r->error == 0 ? "" : r->message, r->error == 0 ? r->data : NULL);
 }
 
 static void client_serve(Client *client, const char *request) {
@@ -58,6 +60,7 @@ static void client_serve(Client *client, const char *request) {
                 [VERB_DRAIN] = "drain",
                 [VERB_UNCORDON] = "uncordon",
                 [VERB_REFOUND] = "refound",
+                [VERB_RETRY] = "retry",
         };
         Daemon *d = client->daemon;
         char reply[REASON_SIZE];
@@ -71,10 +74,11 @@ static void client_serve(Client *client, const char *request) {
                         bool ok = core_obey(d->core, clock_boottime(), (Verb) (verb - verbs), reply);
 
                         daemon_flush(d); /* so that the order is saved before it is confirmed */
-                        client_answer(client, ok, reply);
+                        client_answer(client, ok, reply, NULL);
                         return;
                 }
-        client_answer(client, false, "the running daemon does not know this command; restart it after an upgrade");
+        client_answer(client, false, "the running daemon does not know this command; restart it after an upgrade",
+                      NULL);
 }
 
 static int on_request(sd_event_source *source, int fd, uint32_t events, void *userdata) {

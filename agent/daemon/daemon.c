@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <stdio.h>
 #include <string.h>
 #include <systemd/sd-daemon.h>
 
@@ -17,6 +18,7 @@
 typedef struct Errand {
         Daemon *daemon;
         uint64_t action;
+        ActionType type;
 } Errand;
 
 static void daemon_feed(Daemon *d, Event event) {
@@ -30,6 +32,7 @@ static void on_result(void *userdata, const Result *result) {
         Daemon *d = errand->daemon;
 
         d->n_unawaited -= errand->action == 0;
+        metrics_count_result(&d->metrics, errand->type, result->error);
         if (!d->closed)
                 daemon_feed(d, (Event){ .type = EVENT_RESULT, .action = errand->action, .result = result });
 }
@@ -49,13 +52,27 @@ static void daemon_save(Daemon *d) {
         memcpy(&d->on_disk, saved, sizeof *saved);
 }
 
+/* EC2 keeps the serial console's output for a while after the instance, and with it the disk, is gone. */
+static void console_write(const char *text) {
+        _cleanup_free_ char *path = root_path("/dev/console"), *printable = text_printable(text);
+        _cleanup_close_ int fd = open(path, O_WRONLY | O_APPEND | O_NOCTTY | O_NONBLOCK | O_CLOEXEC);
+
+        if (fd >= 0)
+                dprintf(fd, "muster: %s\n", printable);
+}
+
 static void daemon_start_action(Daemon *d, const Action *action) {
         if (action->type == ACTION_LOG) {
                 log_full((int) action->level, 0, "%s", action->text);
+                if (action->level == LEVEL_ERROR)
+                        console_write(action->text);
                 return;
         }
+        if (action->type == ACTION_PROGRAMS)
+                metrics_count_event(&d->metrics, action->name);
         d->n_unawaited += action->id == 0;
-        daemon_perform(d, action, (Done){ on_result, xmemdup(&(Errand){ d, action->id }, sizeof(Errand)) });
+        daemon_perform(d, action,
+                       (Done){ on_result, xmemdup(&(Errand){ d, action->id, action->type }, sizeof(Errand)) });
 }
 
 void daemon_flush(Daemon *d) {
@@ -72,6 +89,7 @@ void daemon_flush(Daemon *d) {
                 daemon_start_action(d, action);
         }
         d->performing = false;
+        metrics_publish(&d->metrics, d->core, d->config->settings.join_timeout);
         status_publish(d);
 
         usec_t wakeup = MIN(core_next_wakeup(d->core), d->stop_deadline);
@@ -90,7 +108,8 @@ static int on_signal(sd_event_source *source, const struct signalfd_siginfo *inf
         Daemon *d = userdata;
 
         if (info->ssi_signo == SIGHUP) {
-                log_info("Ignoring SIGHUP. To apply new settings, restart the daemon: it resumes where it was.");
+                daemon_reload(d);
+                daemon_feed(d, (Event){ .type = EVENT_TIME });
                 return 0;
         }
         if (d->stop_deadline == USEC_NEVER) {
@@ -206,7 +225,7 @@ static void daemon_close(Daemon *d) {
         sd_event_unref(d->event);
 }
 
-int daemon_run(const Config *config) {
+int daemon_run(Config *config) {
         _cleanup_close_ int lock = daemon_lock();
         _cleanup_(daemon_close) Daemon d = { .config = config, .stop_deadline = USEC_NEVER };
 

@@ -6,6 +6,7 @@
 #include "base/seal.h"
 #include "cluster/cluster.h"
 #include "core/core.h"
+#include "daemon/metrics.h"
 
 #define STATUS_FILE RUNTIME_DIR "/status.json"
 #define LOCK_FILE RUNTIME_DIR "/daemon.lock"
@@ -13,7 +14,7 @@
 typedef struct Control Control;
 
 typedef struct Daemon {
-        const Config *config;
+        Config *config;
         Identity identity;
         char boot_id[WORD_SIZE];
         Core *core;
@@ -31,6 +32,7 @@ typedef struct Daemon {
         Saved on_disk;
         int save_error;
         char *published;
+        Metrics metrics;
 
         /* The join under way. None of this is saved: after a restart the node asks again. */
         SealKey *key;
@@ -43,7 +45,7 @@ typedef struct Daemon {
 } Daemon;
 
 /* Runs until SIGTERM or SIGINT. Logs its own errors. */
-int daemon_run(const Config *config);
+int daemon_run(Config *config);
 
 /* To be called after every use of the core. */
 void daemon_flush(Daemon *d);
@@ -63,5 +65,8 @@ void queue_hang_up(Daemon *d, Done done);
 int control_open(Daemon *d);
 void control_close(Daemon *d);
 
-/* .text: what a drain would do now. */
+/* Takes from the configuration files what can change under a running node. */
+void daemon_reload(Daemon *d);
+
+/* .data: a cJSON object of what a drain would do now. */
 void rehearse_drain(Daemon *d, Done done);

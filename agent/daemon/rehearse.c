@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "base/log.h"
-#include "core/eviction.h"
 #include "daemon/daemon.h"
 #include "daemon/socket.h"
 #include "kube/pod.h"
@@ -12,19 +11,36 @@
 typedef struct Rehearsal {
         Daemon *daemon;
         Done done;
-        char report[CONTROL_REPLY_MAX / 2]; /* room for JSON's escapes */
-        size_t n_staying, n_unlisted;
+        cJSON *pods;
+        size_t size, n_evicted, n_blocked, n_staying;
 } Rehearsal;
 
-static void report_add(Rehearsal *r, const char *fate, const Pod *pod, const char *note) {
-        _cleanup_free_ char *line =
-                xasprintf("%-8s %s/%s%s%s", fate, pod->namespace, pod->name, isempty(note) ? "" : ": ", note);
-        _cleanup_free_ char *printable = text_printable(line);
+static void rehearsal_add(Rehearsal *r, const char *fate, const Pod *pod, const char *note) {
+        _cleanup_free_ char *whole = xasprintf("%s/%s", pod->namespace, pod->name);
+        _cleanup_free_ char *name = text_printable(whole), *printable = text_printable(note);
 
-        if (strlen(r->report) + strlen(printable) + REASON_SIZE < sizeof r->report)
-                TEXT_APPEND(r->report, "%s\n", printable);
-        else
-                r->n_unlisted++;
+        /* Half, to leave room for JSON's keys and escapes. The counts stay right. */
+        r->size += strlen(name) + strlen(printable) + 32;
+        if (r->size > CONTROL_REPLY_MAX / 2 - REASON_SIZE)
+                return;
+
+        cJSON *item = cJSON_CreateObject();
+        cJSON_AddStringToObject(item, "pod", name);
+        cJSON_AddStringToObject(item, "fate", fate);
+        cJSON_AddStringToObject(item, "note", printable);
+        cJSON_AddItemToArray(r->pods, item);
+}
+
+static void rehearsal_finish(Rehearsal *r, const Result *result) {
+        _cleanup_json_ cJSON *report = cJSON_CreateObject();
+
+        cJSON_AddItemToObject(report, "pods", r->pods);
+        cJSON_AddNumberToObject(report, "evicted", (double) r->n_evicted);
+        cJSON_AddNumberToObject(report, "blocked", (double) r->n_blocked);
+        cJSON_AddNumberToObject(report, "left_alone", (double) r->n_staying);
+        cJSON_AddBoolToObject(report, "kubernetes", r->daemon->config->settings.type != CLUSTER_NONE);
+        done_with(r->done, result->error < 0 ? result : &(Result){ .data = report });
+        free(r);
 }
 
 static bool would_block(const Eviction *eviction) {
@@ -32,30 +48,21 @@ static bool would_block(const Eviction *eviction) {
 }
 
 static void on_tried(void *userdata, const Result *result) {
-        _cleanup_free_ Rehearsal *r = userdata;
-        size_t n_blocked = 0;
+        Rehearsal *r = userdata;
 
-        if (result->error < 0) {
-                done_with(r->done, result);
-                return;
-        }
-        FOREACH(eviction, result->evictions, result->n_evictions)
+        r->n_evicted = result->error < 0 ? 0 : result->n_evictions;
+        FOREACH(eviction, result->evictions, r->n_evicted)
                 if (would_block(eviction)) {
-                        report_add(r, "blocked", &eviction->pod, eviction->reason);
-                        n_blocked++;
+                        rehearsal_add(r, "blocked", &eviction->pod, eviction->reason);
+                        r->n_blocked++;
                 }
-        FOREACH(eviction, result->evictions, result->n_evictions)
+        FOREACH(eviction, result->evictions, r->n_evicted)
                 if (!would_block(eviction))
-                        report_add(r, "evict", &eviction->pod,
-                                   eviction->pod.unmanaged  ? "no controller will replace it"
-                                   : eviction->pod.critical ? "critical, so last"
-                                                            : "");
-
-        if (r->n_unlisted > 0)
-                TEXT_APPEND(r->report, "(%zu more are not listed)\n", r->n_unlisted);
-        TEXT_APPEND(r->report, "%zu to evict, %zu of them blocked now; %zu left alone. Nothing was changed.",
-                    result->n_evictions, n_blocked, r->n_staying);
-        done_with(r->done, &(Result){ .text = r->report });
+                        rehearsal_add(r, "evict", &eviction->pod,
+                                      eviction->pod.unmanaged  ? "no controller will replace it"
+                                      : eviction->pod.critical ? "critical, so last"
+                                                               : "");
+        rehearsal_finish(r, result);
 }
 
 static void on_pods(void *userdata, const Result *result) {
@@ -64,12 +71,12 @@ static void on_pods(void *userdata, const Result *result) {
         size_t n = 0;
 
         if (result->error < 0) {
-                on_tried(r, result);
+                rehearsal_finish(r, result);
                 return;
         }
         FOREACH(pod, result->pods, result->n_pods)
                 if (pod_exemption(pod)) {
-                        report_add(r, "leave", pod, pod_exemption(pod));
+                        rehearsal_add(r, "leave", pod, pod_exemption(pod));
                         r->n_staying++;
                 } else
                         *APPEND(evictions, n) = (Eviction){ .pod = *pod, .grace = pod->grace };
@@ -79,16 +86,14 @@ static void on_pods(void *userdata, const Result *result) {
 void rehearse_drain(Daemon *d, Done done) {
         const Saved *saved = core_saved(d->core);
 
-        if (!d->cluster.kube)
-                done_with(done, &(Result){ .text = "With cluster.type = none there are no pods: a drain runs the "
-                                                   "pre-drain and post-drain programs. Nothing was changed." });
-        else if (!saved || saved->standing != STANDING_INSIDE)
+        if (d->cluster.kube && (!saved || saved->standing != STANDING_INSIDE)) {
                 done_fail(done, -ENOENT, "this node is not in a cluster; see `muster status`");
-        else {
-                Rehearsal *r = new0(Rehearsal);
-
-                r->daemon = d;
-                r->done = done;
-                kube_pods_list(d->cluster.kube, saved->node, (Done){ on_pods, r });
+                return;
         }
+
+        Rehearsal *r = xmemdup(&(Rehearsal){ .daemon = d, .done = done, .pods = cJSON_CreateArray() }, sizeof *r);
+        if (d->cluster.kube)
+                kube_pods_list(d->cluster.kube, saved->node, (Done){ on_pods, r });
+        else
+                rehearsal_finish(r, &(Result){ 0 });
 }

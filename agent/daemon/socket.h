@@ -1,7 +1,7 @@
 #pragma once
 
 /* The control socket, as both ends know it. A client sends one packet with a verb, and gets one with a JSON object
- * of `ok` and `text`. */
+ * of `ok`, `text` and perhaps `data`. */
 
 #include <sys/socket.h>
 #include <sys/un.h>

@@ -8,6 +8,10 @@
 #include "base/log.h"
 #include "daemon/daemon.h"
 
+enum {
+        BLOCKED_PODS_MAX = 250,
+};
+
 static void add_text(cJSON *json, const char *key, const char *text) {
         _cleanup_free_ char *printable = isempty(text) ? NULL : text_printable(text);
 
@@ -16,6 +20,20 @@ static void add_text(cJSON *json, const char *key, const char *text) {
 
 static void add_time(cJSON *json, const char *key, usec_t t) {
         add_text(json, key, t >= USEC_NEVER / 2 ? NULL : FORMAT_TIMESTAMP(clock_realtime() + t - clock_boottime()));
+}
+
+static void add_blocked_pods(cJSON *json, const Plan *plan) {
+        cJSON *list = cJSON_AddArrayToObject(json, "blocked_pods");
+        size_t n = 0;
+
+        FOREACH(tenant, plan->tenants, plan->n_tenants)
+                if (tenant_is_blocked(tenant) && n++ < BLOCKED_PODS_MAX) {
+                        cJSON *pod = cJSON_CreateObject();
+
+                        add_text(pod, "pod", tenant->name);
+                        add_text(pod, "reason", tenant->blocker);
+                        cJSON_AddItemToArray(list, pod);
+                }
 }
 
 static cJSON *status_encode(const Daemon *d, const Status *status, const Saved *saved) {
@@ -29,10 +47,13 @@ static cJSON *status_encode(const Daemon *d, const Status *status, const Saved *
         add_text(json, "node", saved->node);
         add_text(json, "role", role_to_string(d->config->settings.role));
         cJSON_AddBoolToObject(json, "leader", status->leader);
+        add_text(json, "leader_id", status->leader_id);
         add_text(json, "reason", status->reason);
         add_text(json, "waiting_for", status->waiting_for);
         add_text(json, "last_error", status->last_error);
+        add_time(json, "next_retry", status->next_retry);
         add_time(json, "deadline", status->deadline);
+        add_blocked_pods(json, status->plan ? status->plan : &(Plan){ 0 });
 
         cJSON *messages = json_object(json, "messages");
         cJSON_AddNumberToObject(messages, "handled", (double) status->messages.handled);
@@ -63,10 +84,11 @@ void status_publish(Daemon *d) {
         const MessageCounts *m = &s.messages;
 
         /* This runs after every poll, and nearly always finds nothing new. */
-        _cleanup_free_ char *digest = xasprintf(
-                "%d %d %" PRIi64 " %" PRIu64 "|%s|%s|%s|%s|%s|%s|%s", s.phase, s.leader,
-                MIN(s.deadline, USEC_NEVER / 2), m->handled + m->foreign + m->test + m->unparsable, saved->instance,
-                saved->group, saved->cluster, saved->node, s.reason, s.waiting_for, s.last_error);
+        _cleanup_free_ char *digest =
+                xasprintf("%d %d %u %" PRIi64 " %" PRIi64 " %" PRIu64 "|%s|%s|%s|%s|%s|%s|%s|%s", s.phase, s.leader,
+                          s.plan ? s.plan->edition + 1 : 0, MIN(s.deadline, USEC_NEVER / 2), s.next_retry,
+                          m->handled + m->foreign + m->test + m->unparsable, saved->instance, saved->group,
+                          saved->cluster, saved->node, s.leader_id, s.reason, s.waiting_for, s.last_error);
         if (streq(digest, d->published))
                 return;
         free(d->published);

@@ -1,0 +1,135 @@
+#include "daemon/metrics.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+
+#define WRITE_PERIOD (15 * USEC_PER_SEC)
+
+static const char *const api_names[N_APIS] = {
+        "imds", "autoscaling", "ec2", "elb", "cloudformation", "dynamodb", "sqs", "kubernetes", "cluster",
+};
+
+static const char *const event_names[N_EVENTS] = {
+        "pre-join",        "post-found",  "post-join",     "failed",          "pre-drain", "post-drain",
+        "leader-acquired", "leader-lost", "peer-launched", "peer-terminated", "alarm",
+};
+
+/* core/action.h lists the actions by API, and these are the first of each. */
+static Api action_api(ActionType type) {
+        static const struct {
+                ActionType first;
+                Api api;
+        } groups[] = {
+                { ACTION_IMDS_IDENTITY, API_IMDS },  { ACTION_PLACEMENTS, API_AUTOSCALING },
+                { ACTION_INSTANCES, API_EC2 },       { ACTION_TARGETS_REGISTER, API_ELB },
+                { ACTION_LEASE_READ, API_DYNAMODB }, { ACTION_REQUEST_SEND, API_SQS },
+                { ACTION_INSPECT, API_CLUSTER },     { ACTION_NODE_NAME, API_KUBERNETES },
+        };
+        Api api = N_APIS;
+
+        FOREACH(group, groups, ELEMENTSOF(groups))
+                if (type >= group->first)
+                        api = group->api;
+        return type == ACTION_QUEUE_HANG_UP ? N_APIS : api;
+}
+
+void metrics_count_result(Metrics *m, ActionType type, int error) {
+        Api api = action_api(type);
+
+        if (api == N_APIS)
+                return;
+        m->calls[api]++;
+        /* A lost race and a hook that is not waiting are answers, not faults. */
+        m->errors[api] += error < 0 && error != -EAGAIN && error != -ESRCH && error != -ECANCELED;
+}
+
+void metrics_count_event(Metrics *m, const char *event) {
+        for (size_t i = 0; i < N_EVENTS; i++)
+                m->events[i] += streq(event_names[i], event);
+}
+
+static void print_head(FILE *out, const char *name, const char *type, const char *help) {
+        fprintf(out, "# HELP muster_%s %s\n# TYPE muster_%s %s\n", name, help, name, type);
+}
+
+static void print_gauge(FILE *out, const char *name, double value, const char *help) {
+        print_head(out, name, "gauge", help);
+        fprintf(out, "muster_%s %.13g\n", name, value);
+}
+
+static void print_counters(FILE *out, const char *name, const char *label, const char *const *keys,
+                           const uint64_t *counts, size_t n, const char *help) {
+        print_head(out, name, "counter", help);
+        for (size_t i = 0; i < n; i++)
+                fprintf(out, "muster_%s{%s=\"%s\"} %" PRIu64 "\n", name, label, keys[i], counts[i]);
+}
+
+static double seconds(usec_t t) {
+        return (double) t / USEC_PER_SEC;
+}
+
+static void metrics_print(FILE *out, const Metrics *m, const Status *s) {
+        static const char *const fates[] = { "handled", "foreign", "test", "unparsable" };
+        const uint64_t messages[] = { s->messages.handled, s->messages.foreign, s->messages.test,
+                                      s->messages.unparsable };
+
+        print_head(out, "build_info", "gauge", "The version.");
+        fprintf(out, "muster_build_info{version=\"%s\"} 1\n", MUSTER_VERSION);
+        print_gauge(out, "heartbeat_timestamp_seconds", seconds(clock_realtime()), "When the daemon wrote this file.");
+        print_head(out, "phase", "gauge", "1 for the node's phase.");
+        for (Phase phase = PHASE_STARTING; phase <= PHASE_FAILED; phase++)
+                fprintf(out, "muster_phase{phase=\"%s\"} %d\n", phase_to_string(phase), phase == s->phase);
+        print_gauge(out, "leader", s->leader, "1 while this node leads.");
+        print_gauge(out, "quorum_lost", s->quorum_lost, "1 while this member sees no dqlite quorum.");
+        if (m->join_span > 0)
+                print_gauge(out, "join_duration_seconds", seconds(m->join_span), "From entering service to Ready.");
+        if (m->drain_span > 0)
+                print_gauge(out, "drain_duration_seconds", seconds(m->drain_span), "The length of the last drain.");
+
+        print_counters(out, "events_total", "event", event_names, m->events, N_EVENTS, "Hook events.");
+        print_counters(out, "messages_total", "fate", fates, messages, ELEMENTSOF(fates), "Queue messages.");
+        print_counters(out, "api_calls_total", "api", api_names, m->calls, N_APIS,
+                       "Operations; pages and quick retries count as one.");
+        print_counters(out, "api_errors_total", "api", api_names, m->errors, N_APIS, "Operations that failed.");
+}
+
+static void metrics_time(Metrics *m, Phase phase, usec_t join_began, usec_t now) {
+        if (phase == PHASE_READY && m->phase != PHASE_READY && m->joining)
+                m->join_span = now - join_began;
+        if (m->phase == PHASE_DRAINING && phase >= PHASE_DRAINED && phase <= PHASE_LEFT)
+                m->drain_span = now - m->drain_since;
+        if (phase == PHASE_DRAINING && m->phase != PHASE_DRAINING)
+                m->drain_since = now;
+}
+
+void metrics_publish(Metrics *m, const Core *core, usec_t join_timeout) {
+        const Saved *saved = core_saved(core);
+        const Status status = core_status(core);
+        usec_t now = clock_boottime();
+        _cleanup_free_ char *text = NULL;
+        size_t size;
+
+        if (saved) {
+                metrics_time(m, status.phase, saved->join_deadline - join_timeout, now);
+                m->joining = !saved->post_join_done;
+        }
+        if (m->written_at != 0 && now < m->written_at + WRITE_PERIOD && status.phase == m->phase &&
+            status.leader == m->leader && status.quorum_lost == m->quorum_lost)
+                return;
+        m->written_at = now;
+        m->phase = status.phase;
+        m->leader = status.leader;
+        m->quorum_lost = status.quorum_lost;
+
+        FILE *out = open_memstream(&text, &size);
+        if (!out)
+                return;
+        metrics_print(out, m, &status);
+        _cleanup_free_ char *path = root_path(METRICS_FILE);
+        if (fclose(out) == 0)
+                (void) file_write_atomic(path, text, 0644); /* its staleness is the alarm */
+}

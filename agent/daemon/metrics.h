@@ -1,0 +1,39 @@
+#pragma once
+
+/* Prometheus metrics, as a file for node-exporter's textfile collector. docs/monitoring.md lists them. */
+
+#include "core/core.h"
+
+#define METRICS_FILE "/run/muster/muster.prom"
+
+typedef enum Api {
+        API_IMDS,
+        API_AUTOSCALING,
+        API_EC2,
+        API_ELB,
+        API_CLOUDFORMATION,
+        API_DYNAMODB,
+        API_SQS,
+        API_KUBERNETES,
+        API_CLUSTER,
+        N_APIS, /* also: an action that calls none */
+} Api;
+
+enum {
+        N_EVENTS = 11,
+};
+
+typedef struct Metrics {
+        uint64_t calls[N_APIS], errors[N_APIS], events[N_EVENTS];
+        usec_t join_span, drain_span; /* of the last that this daemon saw end */
+
+        Phase phase;
+        bool leader, quorum_lost, joining;
+        usec_t drain_since, written_at;
+} Metrics;
+
+void metrics_count_result(Metrics *m, ActionType type, int error);
+void metrics_count_event(Metrics *m, const char *event);
+
+/* Writes the file when phase or leadership has changed, and otherwise now and then. */
+void metrics_publish(Metrics *m, const Core *core, usec_t join_timeout);

@@ -1,0 +1,39 @@
+/* SIGHUP. Timeouts and policies change at once. What says who this node is, or was used to join it, does not. */
+
+#include "base/config-keys.h"
+#include "base/log.h"
+#include "base/strv.h"
+#include "daemon/daemon.h"
+
+static bool key_is_reloadable(const ConfigKey *key) {
+        STRV_FOREACH(name, STRV_MAKE("lease", "reconcile", "join_timeout", "on_failure"))
+                if (streq(key->name, *name))
+                        return true;
+        return streq(key->section, "drain") || streq(key->section, "hooks");
+}
+
+void daemon_reload(Daemon *d) {
+        _cleanup_(config_done) Config fresh = { 0 };
+        char error[REASON_SIZE];
+        unsigned n_changed = 0;
+
+        if (config_load(&fresh) < 0) {
+                log_warning("Keeping the old settings.");
+                return;
+        }
+
+        FOREACH(key, config_keys, n_config_keys) {
+                _cleanup_free_ char *old = config_key_format(key, d->config), *new = config_key_format(key, &fresh);
+
+                if (streq(old, new))
+                        continue;
+                if (key_is_reloadable(key) && config_key_set(key, d->config, new, error)) {
+                        log_info("%s.%s is now %s.", key->section, key->name, new);
+                        n_changed++;
+                } else
+                        log_warning("%s.%s has changed, and takes effect at the next restart.", key->section,
+                                    key->name);
+        }
+        core_reconfigure(d->core, &d->config->settings);
+        log_info("Reloaded the settings: %u changed.", n_changed);
+}

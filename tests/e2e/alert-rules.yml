@@ -1,0 +1,55 @@
+# For `promtool test rules`. Each alert is shown both silent and firing.
+rule_files: [../../packaging/monitoring/muster.rules.yml]
+evaluation_interval: 1m
+tests:
+  - interval: 1m
+    input_series:
+      - {series: 'muster_heartbeat_timestamp_seconds{instance="a"}', values: 0+60x10 600x20}
+      - {series: 'muster_quorum_lost{instance="a"}', values: 0x10 1x20}
+      - {series: 'muster_phase{instance="a",phase="failed"}', values: 0x10 1x20}
+      - {series: 'muster_phase{instance="b",phase="draining"}', values: 1x30}
+      - {series: 'muster_phase{instance="c",phase="drained"}', values: 1x30}
+      - {series: 'muster_leader{job="shop",instance="a"}', values: 1x10 0x20}
+      - {series: 'muster_leader{job="shop",instance="b"}', values: 0x30}
+      - {series: 'muster_leader{job="plain",instance="c"}', values: 0x30}
+      - {series: 'muster_api_calls_total{job="plain",instance="c",api="dynamodb"}', values: 0x30}
+      - {series: 'muster_api_errors_total{job="plain",instance="c",api="dynamodb"}', values: 0x30}
+      - {series: 'muster_api_calls_total{job="shop",instance="a",api="dynamodb"}', values: 0+12x30}
+      - {series: 'muster_api_errors_total{job="shop",instance="a",api="dynamodb"}', values: 0+1x10 22+12x20}
+    alert_rule_test:
+      - {eval_time: 10m, alertname: MusterSilent}
+      - {eval_time: 10m, alertname: MusterQuorumLost}
+      - {eval_time: 10m, alertname: MusterNodeFailed}
+      - {eval_time: 10m, alertname: MusterNodeStuck}
+      - {eval_time: 14m, alertname: MusterNoLeader}
+      - {eval_time: 14m, alertname: MusterApiErrors}
+      - eval_time: 16m
+        alertname: MusterSilent
+        exp_alerts:
+          - exp_labels: {instance: a, severity: critical}
+            exp_annotations: {summary: "muster on a has stopped, so nothing drains that node. Run: systemctl status muster"}
+      - eval_time: 13m
+        alertname: MusterQuorumLost
+        exp_alerts:
+          - exp_labels: {instance: a, severity: critical}
+            exp_annotations: {summary: "a sees no dqlite quorum. Run: muster doctor"}
+      - eval_time: 11m
+        alertname: MusterNodeFailed
+        exp_alerts:
+          - exp_labels: {instance: a, phase: failed, severity: warning}
+            exp_annotations: {summary: "a could not join. Run: muster status"}
+      - eval_time: 21m
+        alertname: MusterNodeStuck
+        exp_alerts:
+          - exp_labels: {instance: b, phase: draining, severity: warning}
+            exp_annotations: {summary: "b has been draining for 20 minutes. Run: muster status"}
+      - eval_time: 17m
+        alertname: MusterNoLeader
+        exp_alerts:
+          - exp_labels: {job: shop, severity: critical}
+            exp_annotations: {summary: "No node of shop leads, so none can join. Run: muster fleet"}
+      - eval_time: 29m
+        alertname: MusterApiErrors
+        exp_alerts:
+          - exp_labels: {job: shop, instance: a, api: dynamodb, severity: warning}
+            exp_annotations: {summary: "Most dynamodb calls of a fail. Run: muster doctor"}

@@ -1,0 +1,96 @@
+"""What outlives a node or leaves it: metrics, alert rules, the console and the webhook example."""
+
+import json
+import re
+import subprocess
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
+
+import pytest
+from scenes import in_service, leader
+
+from rig.kube.programs import find
+from rig.wait import until
+
+HERE = Path(__file__).parent
+WEBHOOK_PROGRAM = (HERE / "../../packaging/monitoring/post-to-webhook").read_text()
+TABLE = {"coordination.mode": "table"}
+
+
+def promtool(*arguments, **options):
+    done = subprocess.run([find("promtool"), *arguments], capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def metrics(node):
+    text = (node.root / "run/muster/muster.prom").read_text()
+    promtool("check", "metrics", input=text)
+    return {name: float(value) for name, value in re.findall(r"^muster_(\S+) (\S+)$", text, re.M)}
+
+
+def test_metrics_follow_a_node_through_its_life(world):
+    world.faults.error("AccessDenied", 403, action="DescribeLifecycleHooks", times=2)
+    programs = {"pre-join/10-slow": "sleep 1", "pre-drain/10-slow": "sleep 1"}
+    (node,) = in_service(*world.group("web", settings=TABLE, programs=programs).scale(1))
+    leader(world)
+    seen = metrics(node)
+    assert (seen['phase{phase="ready"}'], seen['phase{phase="joining"}'], seen["leader"]) == (1, 0, 1)
+    assert seen["join_duration_seconds"] >= 1 and "drain_duration_seconds" not in seen
+    assert seen['api_errors_total{api="autoscaling"}'] == 2 < seen['api_calls_total{api="autoscaling"}']
+    assert seen['api_calls_total{api="dynamodb"}'] > 0 == seen['api_calls_total{api="kubernetes"}']
+
+    node.muster("drain", check=True)
+    node.wait_phase("drained")
+    seen = metrics(node)
+    assert seen["drain_duration_seconds"] >= 1
+    assert seen['events_total{event="pre-drain"}'] == seen['events_total{event="leader-acquired"}'] == 1
+
+
+def test_alert_rules():
+    promtool("test", "rules", "alert-rules.yml", cwd=HERE)
+
+
+def test_rules_name_only_metrics_that_exist(world):
+    (node,) = in_service(*world.group("web").scale(1))
+    used = set(re.findall(r"muster_(\w+)", (HERE / "../../packaging/monitoring/muster.rules.yml").read_text()))
+    assert used and used <= {name.split("{")[0] for name in metrics(node)}
+
+
+@pytest.fixture
+def webhook():
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            server.posts.append((self.path, json.loads(self.rfile.read(int(self.headers["Content-Length"])))))
+            self.send_response(200)
+            self.end_headers()
+
+        def log_message(self, *_):
+            pass
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.posts, server.url = [], f"http://127.0.0.1:{server.server_port}/T0/secret-path"
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def test_a_failure_outlives_its_instance(world, webhook):
+    def prepare(node):
+        node.write("etc/muster/webhook-url", f"{webhook.url}\n", 0o600)
+        node.write("dev/console", "")
+
+    programs = {"pre-join/10-check": """echo 'no "disk" <!channel>'; exit 3""", "failed/50-webhook": WEBHOOK_PROGRAM}
+    group = world.group("web", settings=TABLE, programs=programs, prepare=prepare)
+    group.suspend_replacement()
+    node = group.launch()
+    assert node.wait_hook("muster-launch").outcome == "ABANDON"
+    until(lambda: node.state == "terminated", "the instance to go")
+
+    ((path, post),) = webhook.posts
+    assert path == "/T0/secret-path" and "secret-path" not in node.log()
+    assert post["text"].startswith(f"muster failed on {node.id} in web: ")
+    assert 'no "disk" &lt;!channel&gt;' in post["text"]
+    assert re.search(r'^muster: Failed: .*no "disk"', (node.root / "dev/console").read_text(), re.M)
+    item = world.table.get(f"node#{node.id}")
+    assert item["phase"] == "failed" and 'no "disk"' in item["last_error"] and item["expires"]
