@@ -16,6 +16,11 @@ static const VerbEntry verbs[] = {
           "It reads /etc/muster/muster.conf and conf.d/*.conf, and at SIGHUP takes new timeouts and policies from\n"
           "them. Stopping it leaves the node as it is, and starting it again resumes whatever it was doing.\n\n"
           "Example: MUSTER_LOG_LEVEL=debug muster run" },
+        { "init", "[SETTING...]", verb_init, "Check and write settings, then enable and start the daemon",
+          "A setting is SECTION.KEY=VALUE; see muster.conf(5). They go to /etc/muster/conf.d/50-init.conf, which\n"
+          "keeps those of earlier calls, and only if the whole configuration is then valid. A running daemon is\n"
+          "restarted if they changed. The command does not wait for the daemon. With --root it only writes.\n\n"
+          "Example: muster init cluster.type=microk8s cluster.role=worker" },
         { "check-config", "[--json]", verb_check_config, "Check the settings, and print the effective ones",
           "It contacts nothing. The output is itself a valid configuration file.\n\n"
           "Example: muster check-config && systemctl reload muster" },

@@ -99,32 +99,38 @@ static void blank_out(char *text, const char *invisible) {
                 memset(text, ' ', strlen(invisible));
 }
 
-int config_file_read(const char *path, void (*callback)(void *userdata, const ConfigLine *line), void *userdata) {
-        _cleanup_free_ char *content = NULL;
+int config_file_parse(const char *path, const char *text, ConfigLineCallback callback, void *userdata) {
+        _cleanup_free_ char *content = xstrdup(text);
         bool list_is_open = false;
-        size_t size;
 
-        int r = file_read(path, CONFIG_FILE_MAX, &content, &size);
-        if (r < 0)
-                return r;
-        if (strlen(content) != size)
-                return -EILSEQ;
+        if (strlen(content) > CONFIG_FILE_MAX)
+                return -EFBIG;
         blank_out(content, BYTE_ORDER_MARK);
         blank_out(content, NO_BREAK_SPACE);
 
         char *next = content;
         for (unsigned number = 1; *next; number++) {
                 ConfigLine line = { .path = path, .number = number, .follows_open_list = list_is_open };
-                char *text = next, *end = text + strcspn(text, "\r\n");
+                char *start = next, *end = start + strcspn(start, "\r\n");
                 Names names = { 0 };
 
                 next = end + (startswith(end, "\r\n") ? 2 : *end != '\0');
                 *end = '\0';
-                if (is_blank_or_comment(text))
+                if (is_blank_or_comment(start))
                         continue;
-                line.problem = line_read(trim(text), &names, &line);
+                line.problem = line_read(trim(start), &names, &line);
                 list_is_open = line.value && *line.value && strchr(",\\", line.value[strlen(line.value) - 1]);
                 callback(userdata, &line);
         }
         return 0;
+}
+
+int config_file_read(const char *path, ConfigLineCallback callback, void *userdata) {
+        _cleanup_free_ char *text = NULL;
+        size_t size;
+
+        int r = file_read(path, CONFIG_FILE_MAX, &text, &size);
+        if (r < 0)
+                return r;
+        return strlen(text) == size ? config_file_parse(path, text, callback, userdata) : -EILSEQ;
 }

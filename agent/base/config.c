@@ -19,7 +19,8 @@ typedef struct Origin {
 
 typedef struct Loader {
         Config config;
-        Origin *origins; /* in the order of config_keys */
+        Origin *origins;                     /* in the order of config_keys */
+        const char *draft_path, *draft_text; /* stand in for a drop-in; may be NULL */
         const char *section;
         bool in_unknown_section;
         bool failed;
@@ -39,6 +40,9 @@ static bool loader_take_setting(Loader *loader, const ConfigLine *line, char *er
 
         Origin *origin = &loader->origins[key - config_keys], earlier = *origin;
         *origin = (Origin){ line->path, line->number };
+        if (earlier.path && streq(earlier.path, loader->draft_path))
+                log_warning("%s:%u: this replaces the %s.%s of %s", line->path, line->number, key->section, key->name,
+                            earlier.path);
         if (earlier.path == line->path)
                 TEXT_FORMAT(cause, "already set on line %u; keep one of the two", earlier.line);
         else if (config_key_set(key, &loader->config, line->value, cause))
@@ -69,7 +73,8 @@ static void loader_read(Loader *loader, const char *path, bool is_optional) {
         loader->section = NULL;
         loader->in_unknown_section = false;
 
-        int r = config_file_read(path, on_line, loader);
+        int r = streq(path, loader->draft_path) ? config_file_parse(path, loader->draft_text, on_line, loader)
+                                                : config_file_read(path, on_line, loader);
         if (r >= 0 || (r == -ENOENT && is_optional))
                 return;
         if (r == -EILSEQ)
@@ -85,17 +90,25 @@ static int is_drop_in(const struct dirent *entry) {
         return fnmatch("*.conf", entry->d_name, FNM_PERIOD) == 0;
 }
 
-static int drop_ins_list(char ***paths) {
+static int path_compare(const void *a, const void *b) {
+        return strcmp(*(char *const *) a, *(char *const *) b);
+}
+
+static int drop_ins_list(const char *draft_path, char ***paths) {
         _cleanup_free_ char *directory = root_path(CONFIG_DIR "/conf.d");
         _cleanup_free_ struct dirent **entries = NULL;
 
-        int n = scandir(directory, &entries, is_drop_in, alphasort);
+        int n = scandir(directory, &entries, is_drop_in, NULL);
         if (n < 0 && errno != ENOENT)
                 return log_error_errno(errno, "%s: cannot be read: %m", directory);
         for (int i = 0; i < n; i++) {
                 strv_consume(paths, xasprintf("%s/%s", directory, entries[i]->d_name));
                 free(entries[i]);
         }
+        if (draft_path && !strv_contains(*paths, draft_path))
+                strv_push(paths, draft_path);
+        if (*paths)
+                qsort(*paths, strv_length(*paths), sizeof **paths, path_compare);
         return 0;
 }
 
@@ -174,17 +187,18 @@ static void loader_complete(Loader *loader, const char *main_path) {
                 loader_drop_idle_keys(loader);
 }
 
-int config_load(Config *ret) {
+int config_load_with(const char *path, const char *text, Config *ret) {
         _cleanup_free_ Origin *origins = new_array(Origin, n_config_keys);
         _cleanup_free_ char *main_path = root_path(CONFIG_DIR "/muster.conf");
         _cleanup_strv_ char **drop_ins = NULL;
-        Loader loader = { .origins = origins, .failed = drop_ins_list(&drop_ins) < 0 };
+        Loader loader = { .origins = origins, .draft_path = path, .draft_text = text };
 
+        loader.failed = drop_ins_list(path, &drop_ins) < 0;
         FOREACH(key, config_keys, n_config_keys)
                 config_key_reset(key, &loader.config);
         loader_read(&loader, main_path, true);
-        STRV_FOREACH(path, drop_ins)
-                loader_read(&loader, *path, false);
+        STRV_FOREACH(drop_in, drop_ins)
+                loader_read(&loader, *drop_in, false);
         /* After an error, what is missing or at odds may only be its echo. */
         if (!loader.failed)
                 loader_complete(&loader, main_path);
@@ -195,6 +209,10 @@ int config_load(Config *ret) {
         }
         *ret = loader.config;
         return 0;
+}
+
+int config_load(Config *ret) {
+        return config_load_with(NULL, NULL, ret);
 }
 
 void config_done(Config *config) {

@@ -20,6 +20,10 @@ typedef struct Config {
 
 /* Reads muster.conf, then the files of conf.d in name order. Logs every error, and then leaves `ret` alone. */
 int config_load(Config *ret);
+
+/* The same, as if the drop-in at `path` held `text`. Warns of its settings that a later file replaces. */
+int config_load_with(const char *path, const char *text, Config *ret);
+
 void config_done(Config *config);
 
 /* Writes a configuration file that loads to the same settings. */

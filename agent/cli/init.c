@@ -1,0 +1,214 @@
+/* `muster init`: all that user-data has to do. */
+
+#include <errno.h>
+#include <string.h>
+
+#include "base/config-file.h"
+#include "base/config-keys.h"
+#include "base/file.h"
+#include "base/log.h"
+#include "base/process.h"
+#include "base/strv.h"
+#include "cli/verbs.h"
+
+#define DROP_IN_DIR CONFIG_DIR "/conf.d"
+#define DROP_IN DROP_IN_DIR "/50-init.conf"
+#define UNIT "muster.service"
+#define SYSTEMCTL_TIMEOUT (2 * USEC_PER_MINUTE)
+
+/* What the drop-in is to hold. */
+typedef struct Draft {
+        char **values; /* in the order of config_keys; NULL: not set */
+        const char *section;
+        bool failed;
+} Draft;
+
+static void draft_done(Draft *draft) {
+        FOREACH(value, draft->values, n_config_keys)
+                free(*value);
+        free(draft->values);
+}
+
+/* A file has no escapes, so some text cannot be written to one as a single value. */
+static const char *value_problem(const char *value) {
+        for (const char *c = value; *c; c++)
+                if ((unsigned char) *c < ' ' || (unsigned char) *c > '~')
+                        return "the value must be one line of printable ASCII";
+        return strchr(value, '"') && strchr(value, '\'') ? "the value cannot hold both kinds of quote" : NULL;
+}
+
+static char *value_trimmed(const char *text) {
+        text += strspn(text, " ");
+
+        size_t n = strlen(text);
+        while (n > 0 && text[n - 1] == ' ')
+                n--;
+        return xmemdup(text, n);
+}
+
+static bool value_check(const ConfigKey *key, const char *value, char error[REASON_SIZE]) {
+        _cleanup_(config_done) Config scratch = { 0 };
+        const char *problem = value_problem(value);
+
+        if (problem)
+                text_set(error, REASON_SIZE, problem);
+        return !problem && config_key_set(key, &scratch, value, error);
+}
+
+static bool draft_take_argument(Draft *draft, const char *argument) {
+        const char *equals = strchr(argument, '='), *dot = strchr(argument, '.');
+        char error[REASON_SIZE];
+
+        if (!equals || !dot || dot > equals || argument[0] == '-') {
+                if (startswith(argument, "--root"))
+                        log_error("--root goes before the command: muster --root DIR init");
+                else
+                        log_error("\"%.*s\" is not SECTION.KEY=VALUE, such as cluster.type=microk8s. Put quotes around "
+                                  "a value that has spaces.",
+                                  (int) strcspn(argument, "="), argument);
+                return false;
+        }
+
+        _cleanup_free_ char *heading = xmemdup(argument, (size_t) (dot - argument));
+        _cleanup_free_ char *name = xmemdup(dot + 1, (size_t) (equals - dot - 1)), *value = value_trimmed(equals + 1);
+        const char *section = config_section_find(heading, error);
+        const ConfigKey *key = section ? config_key_find(section, name, error) : NULL;
+
+        if (key && draft->values[key - config_keys])
+                TEXT_SET(error, "given twice; keep one of the two");
+        else if (key && value_check(key, value, error)) {
+                draft->values[key - config_keys] = TAKE_PTR(value);
+                return true;
+        }
+        log_error("%s.%s: %s", heading, name, error);
+        return false;
+}
+
+/* An earlier call's settings stay, or changing a timeout later on would turn a worker into a control-plane node. */
+static void on_earlier_line(void *userdata, const ConfigLine *line) {
+        char error[REASON_SIZE] = "";
+        Draft *draft = userdata;
+
+        if (line->problem)
+                TEXT_SET(error, line->problem);
+        else if (line->section)
+                draft->section = config_section_find(line->section, error);
+        else {
+                const ConfigKey *key = config_key_find(draft->section, line->key, error);
+
+                if (key && !draft->values[key - config_keys])
+                        draft->values[key - config_keys] = xstrdup(line->value);
+        }
+        if (!isempty(error)) {
+                log_error("%s:%u: %s", line->path, line->number, error);
+                draft->failed = true;
+        }
+}
+
+static char *draft_format(const Draft *draft) {
+        _cleanup_strv_ char **lines = NULL;
+        const char *section = NULL;
+
+        strv_push(&lines, "# Written by `muster init`. Its next run keeps the settings here, but no comments.\n");
+        FOREACH(key, config_keys, n_config_keys) {
+                const char *value = draft->values[key - config_keys];
+
+                if (!value)
+                        continue;
+                if (!streq(section, key->section))
+                        strv_consume(&lines, xasprintf("\n[%s]\n", key->section));
+                section = key->section;
+
+                const char *quote = strchr(value, '"') ? "'" : strpbrk(value, "'#;") ? "\"" : "";
+                strv_consume(&lines,
+                             xasprintf("%s =%s%s%s%s\n", key->name, isempty(value) ? "" : " ", quote, value, quote));
+        }
+        return strv_join(lines, "");
+}
+
+/* The new text of the drop-in at `path`, if the whole configuration is valid with it. Otherwise NULL, logged. */
+static char *drop_in_compose(const char *path, char **arguments) {
+        _cleanup_(draft_done) Draft draft = { .values = new_array(char *, n_config_keys) };
+        _cleanup_(config_done) Config config = { 0 };
+
+        STRV_FOREACH(argument, arguments)
+                draft.failed |= !draft_take_argument(&draft, *argument);
+
+        int r = config_file_read(path, on_earlier_line, &draft);
+        if (r < 0 && r != -ENOENT)
+                log_error_errno(r, "%s: cannot be read: %m; repair or remove it", path);
+        if (draft.failed || (r < 0 && r != -ENOENT))
+                return NULL;
+
+        _cleanup_free_ char *text = draft_format(&draft);
+        return config_load_with(path, text, &config) < 0 ? NULL : TAKE_PTR(text);
+}
+
+/* Returns 1 if the file was changed. */
+static int drop_in_write(const char *path, const char *text) {
+        _cleanup_free_ char *directory = root_path(DROP_IN_DIR), *old = NULL;
+
+        if (file_read(path, CONFIG_FILE_MAX, &old, NULL) >= 0 && streq(old, text))
+                return 0;
+
+        int r = directory_make(directory, 0755);
+        if (r >= 0)
+                r = file_write_atomic(path, text, 0644);
+        if (r < 0)
+                return log_error_errno(r, "Cannot write %s: %m%s", path, r == -EACCES ? ". Try again with sudo." : "");
+        return 1;
+}
+
+typedef struct Call {
+        const char *verb;
+        bool finished;
+        int error;
+} Call;
+
+static void on_systemctl(void *userdata, const Outcome *outcome) {
+        Call *call = userdata;
+
+        call->finished = true;
+        if (!outcome_succeeded(outcome))
+                call->error = log_error_errno(EIO, "The settings are written, but `systemctl %s " UNIT "` %s",
+                                              call->verb, FORMAT_OUTCOME(outcome));
+}
+
+/* Without --no-block, a call from an early stage of cloud-init would wait for targets that wait for that stage. */
+static int systemctl(const char *verb) {
+        Command command = { .argv = STRV_MAKE("systemctl", "--no-block", verb, UNIT), .timeout = SYSTEMCTL_TIMEOUT };
+        _cleanup_(sd_event_unrefp) sd_event *event = NULL;
+        Call call = { .verb = verb };
+
+        int r = sd_event_new(&event);
+        if (r < 0)
+                return log_error_errno(r, "Cannot set up the event loop: %m");
+
+        Runner *runner = runner_new(event);
+        process_run(runner, &command, on_systemctl, &call);
+        while (r >= 0 && !call.finished)
+                r = sd_event_run(event, UINT64_MAX);
+        runner_free(runner);
+        return call.error;
+}
+
+int verb_init(int argc, char **argv) {
+        _cleanup_free_ char *path = root_path(DROP_IN), *text = drop_in_compose(path, argv + 1);
+
+        if (!text) {
+                log_error("Nothing was written or started.");
+                return EXIT_USAGE;
+        }
+
+        int changed = drop_in_write(path, text);
+        if (changed < 0)
+                return EXIT_FAILURE;
+        printf(changed ? "Wrote %s.\n" : "%s is up to date.\n", path);
+
+        if (isempty(root_get())) {
+                if (systemctl("enable") < 0 || systemctl(changed ? "restart" : "start") < 0)
+                        return EXIT_FAILURE;
+                printf(UNIT " is enabled and starting. Follow it with: muster status\n");
+        }
+        return verb_finish(EXIT_SUCCESS);
+}
