@@ -2,12 +2,13 @@
 
 /* Signed calls to AWS, each tried up to three times.
  *
- * Four errors are only ever AWS's own answer:
- *   -EACCES  the role may not do this
- *   -ENOENT  no such queue, table, group, instance or target group
- *   -EAGAIN  a write's condition did not hold
- *   -ESRCH   no lifecycle action is waiting
- * The last two can also be the answer to a repeat of a call that took effect, and whose reply was lost.
+ * Five errors are only ever AWS's own answer:
+ *   -EACCES    the role may not do this
+ *   -ENOENT    no such queue, table, group, instance, target group or stack
+ *   -EAGAIN    a write's condition did not hold
+ *   -ESRCH     no lifecycle action is waiting
+ *   -EALREADY  the stack awaits no such signal
+ * The last three can also be the answer to a repeat of a call that took effect, and whose reply was lost.
  * A reply that lacks what it must have is -EBADMSG. */
 
 #include "aws/endpoint.h"

@@ -12,6 +12,7 @@ typedef struct Findings {
         Group *groups;
         Placement *placements;
         Instance *instances;
+        Stack stack;
 } Findings;
 
 void findings_clear(Findings *found);

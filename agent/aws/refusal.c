@@ -19,6 +19,9 @@ static const Rule rules[] = {
         { " ConditionalCheckFailed ", "", -EAGAIN, REMEDY_NONE },
         { " ValidationError ", "No active Lifecycle Action found", -ESRCH, REMEDY_NONE },
         { " ValidationError ", "not found", -ENOENT, REMEDY_NONE },
+        { " ValidationError ", "does not exist", -ENOENT, REMEDY_NONE },
+        { " ValidationError ", "cannot be signaled", -EALREADY, REMEDY_NONE },
+        { " ValidationError ", "Signal with ID", -EALREADY, REMEDY_NONE },
         { " ResourceNotFound QueueDoesNotExist AWS.SimpleQueueService.NonExistentQueue InvalidInstanceID.NotFound"
           " TargetGroupNotFound ",
           "", -ENOENT, REMEDY_NONE },

@@ -33,6 +33,7 @@ static Action action_pack(const Action *a, Block *block) {
         packed.roster = block_add(block, a->roster, sizeof *a->roster);
         packed.request = block_add(block, a->request, sizeof *a->request);
         packed.answer = block_add(block, a->answer, sizeof *a->answer);
+        packed.stack = block_add(block, a->stack, sizeof *a->stack);
         packed.ids = block_add(block, a->ids, a->n * sizeof *a->ids);
         packed.addresses = block_add(block, a->addresses, a->n * sizeof *a->addresses);
         packed.groups = block_add(block, a->groups, a->n * sizeof *a->groups);

@@ -32,6 +32,9 @@ typedef enum ActionType {
         ACTION_TAG,           /* name, text; on this instance */
         ACTION_UNTAG,         /* instance, name */
 
+        ACTION_STACK_FIND,   /* -> stack */
+        ACTION_STACK_SIGNAL, /* stack, flag (success); -EALREADY or -ENOENT if it awaits no signal */
+
         ACTION_TARGETS_REGISTER,
         ACTION_TARGETS_DEREGISTER,
         ACTION_TARGETS_DRAINING, /* -> flag */
@@ -99,6 +102,7 @@ typedef struct Action {
         const Roster *roster;
         const JoinRequest *request;
         const Answer *answer;
+        const Stack *stack;
 
         const InstanceId *ids;
         const Address *addresses;

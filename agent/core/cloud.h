@@ -101,6 +101,13 @@ typedef struct HookTimeouts {
         usec_t terminate;
 } HookTimeouts;
 
+/* What an instance's tags say of the CloudFormation resource that launched it. */
+typedef struct Stack {
+        char id[NAME_SIZE];       /* an ARN; empty if there is none */
+        char resource[NAME_SIZE]; /* the logical id */
+        bool has_group_tag;
+} Stack;
+
 typedef enum InstanceState {
         INSTANCE_RUNNING, /* also pending, and any state that we do not know */
         INSTANCE_STOPPED, /* also stopping */

@@ -71,6 +71,7 @@ static void steer(Core *c) {
         departure_steer(c);
         join_steer(c);
         failure_steer(c);
+        stack_steer(c);
         tidy_steer(c);
         targets_steer(c);
         watch_steer(c);

@@ -150,6 +150,9 @@ struct Core {
         Verdict launch_verdict, terminate_verdict;
         bool launch_over;
 
+        Stack stack;
+        bool signal_is_success; /* the one under way */
+
         Joiner joiner;
         Leaver leaver;
         Drain drain;
@@ -214,6 +217,7 @@ usec_t departure_leave_reserve(const Core *c);
 usec_t drain_deadline(const Core *c);
 void drain_steer(Core *c, bool cordon, bool drain, bool final);
 void targets_steer(Core *c);
+void stack_steer(Core *c);
 void teardown_steer(Core *c);
 bool relief_steer(Core *c);
 void leave_steer(Core *c, bool wanted);

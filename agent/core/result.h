@@ -23,6 +23,7 @@ typedef struct Result {
                 const Lease *lease;
                 const Roster *roster;
                 const Answer *answer;
+                const Stack *stack;
                 const Installation *installation;
                 const Members *members;
                 const KubeNode *node;

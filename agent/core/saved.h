@@ -72,6 +72,9 @@ typedef struct Saved {
         char failure[REASON_SIZE]; /* not empty: the node has failed */
         bool failure_told, replace, replaced;
 
+        bool signalled; /* CloudFormation has been told, or need not be */
+        usec_t signal_deadline;
+
         bool causes[N_CAUSES];
         Window spot, maintenance, teardown;
         char notice_boot[WORD_SIZE]; /* the boot in which the Spot or maintenance window was opened */

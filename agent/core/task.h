@@ -26,6 +26,8 @@ typedef enum TaskId {
         TASK_TEARDOWN,
         TASK_TIDY,
         TASK_UNMARK,
+        TASK_STACK_FIND,
+        TASK_STACK_SIGNAL,
         TASK_REPLACE,
         TASK_LAUNCH_HOOK,
         TASK_TERMINATE_HOOK,

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "aws/autoscaling.h"
+#include "aws/cloudformation.h"
 #include "aws/ec2.h"
 #include "aws/elb.h"
 #include "base/label.h"
@@ -157,6 +158,9 @@ void daemon_perform(Daemon *d, const Action *a, Done done) {
         CASE(ACTION_FIND_LEADERS,        ec2_describe_tagged(aws, STRV_MAKE(TAG_LEADER), a->groups, a->n, NULL, done));
         CASE(ACTION_TAG,                 ec2_tag(aws, self, a->name, a->text, done));
         CASE(ACTION_UNTAG,               ec2_untag(aws, a->instance, a->name, done));
+
+        CASE(ACTION_STACK_FIND,          cloudformation_find_stack(aws, self, done));
+        CASE(ACTION_STACK_SIGNAL,        cloudformation_signal(aws, a->stack, self, a->flag, done));
 
         CASE(ACTION_TARGETS_REGISTER,    elb_register(aws, targets, self, done));
         CASE(ACTION_TARGETS_DEREGISTER,  elb_deregister(aws, targets, self, done));

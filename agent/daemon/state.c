@@ -67,6 +67,8 @@ static const Field fields[] = {
         { "failure_told", FIELD_BOOL, AT(failure_told) },
         { "replace", FIELD_BOOL, AT(replace) },
         { "replaced", FIELD_BOOL, AT(replaced) },
+        { "signalled", FIELD_BOOL, AT(signalled) },
+        { "signal_deadline", FIELD_TIME, AT(signal_deadline) },
         { "spot_since", FIELD_TIME, AT(spot.since) },
         { "spot_until", FIELD_TIME, AT(spot.until) },
         { "maintenance_since", FIELD_TIME, AT(maintenance.since) },

@@ -14,6 +14,7 @@ from rig.aws.account import REGION, Account
 from rig.aws.agent import default_binary
 from rig.aws.auth import OPERATOR
 from rig.aws.autoscaling import AutoScaling
+from rig.aws.cloudformation import CloudFormation
 from rig.aws.ec2 import Ec2, Record
 from rig.aws.elb import LoadBalancing
 from rig.aws.faults import Call, Match
@@ -47,8 +48,10 @@ class World:
         self.ec2 = Ec2(self.account)
         self.elb = LoadBalancing(self.account, self.ec2)
         self.autoscaling = AutoScaling()
+        self.cloudformation = CloudFormation(self.account)
         self.front.services |= {
             "autoscaling": form_service(self.account, self.autoscaling),
+            "cloudformation": form_service(self.account, self.cloudformation),
             "dynamodb": self.table.serve,
             "ec2": form_service(self.account, self.ec2),
             "elasticloadbalancing": form_service(self.account, self.elb),

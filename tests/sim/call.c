@@ -35,6 +35,8 @@ static const Route routes[ACTION_TYPES_MAX] = {
         ROUTE(FIND_LEADERS, SERVICE_EC2, .handler = ec2_find_leaders),
         ROUTE(TAG, SERVICE_EC2, .handler = ec2_tag),
         ROUTE(UNTAG, SERVICE_EC2, .handler = ec2_untag),
+        ROUTE(STACK_FIND, SERVICE_EC2, .handler = ec2_find_stack),
+        ROUTE(STACK_SIGNAL, SERVICE_EC2),
         ROUTE(TARGETS_REGISTER, SERVICE_BALANCER, .handler = balancer_register),
         ROUTE(TARGETS_DEREGISTER, SERVICE_BALANCER, .handler = balancer_deregister),
         ROUTE(TARGETS_DRAINING, SERVICE_BALANCER, .handler = balancer_draining),

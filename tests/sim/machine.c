@@ -241,6 +241,12 @@ void ec2_untag(Call *call) {
         lagged_set(streq(call->action->name, TAG_LEADER) ? &m->leader_tag : &m->enrolled, 0);
 }
 
+void ec2_find_stack(Call *call) {
+        static const Stack stack = { .id = "stack", .resource = "Group", .has_group_tag = true };
+
+        call->result.stack = &stack;
+}
+
 void balancer_register(Call *call) {
         call->machine->in_balancer = true;
 }

@@ -66,8 +66,8 @@ void machine_terminate(Machine *m, bool cleanly);
 void machine_partition(Machine *m, usec_t span);
 bool machine_is_control_plane(const Machine *m);
 bool machines_connect(const Machine *a, const Machine *b);
-Handler ec2_instances, ec2_find_enrolled, ec2_find_leaders, ec2_tag, ec2_untag, balancer_register, balancer_deregister,
-        balancer_draining;
+Handler ec2_instances, ec2_find_enrolled, ec2_find_leaders, ec2_tag, ec2_untag, ec2_find_stack, balancer_register,
+        balancer_deregister, balancer_draining;
 
 /* imds.c */
 void imds_set_target(Machine *m, Target target);

@@ -68,6 +68,20 @@ class Ec2:
         ]
         return {"Reservations": reservations, "NextToken": token}
 
+    def describe_tags(self, call: Call) -> Params:
+        ids = list(self.records)
+        for condition in call.params.get("Filters", []):
+            if condition.get("Name") != "resource-id":
+                raise AwsError("InvalidParameterValue", f"The filter '{condition.get('Name')}' is invalid")
+            ids = [each for each in ids if each in condition.get("Values", [])]
+        tags = [
+            {"ResourceId": each, "ResourceType": "instance", "Key": key, "Value": value}
+            for each in ids
+            for key, value in sorted(self.records[each].tags(self.tag_lag).items())
+        ]
+        tags, token = page(tags, call.params.get("NextToken"), self.page_size)
+        return {"Tags": tags, "NextToken": token}
+
     def create_tags(self, call: Call) -> None:
         for record in self._to_tag(call):
             self.retag(record, {tag["Key"]: tag.get("Value", "") for tag in call.params["Tags"]})

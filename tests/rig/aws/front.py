@@ -20,8 +20,9 @@ NODE_ACTIONS = frozenset(
         "autoscaling": "CompleteLifecycleAction DescribeAutoScalingGroups DescribeAutoScalingInstances "
         "DescribeInstanceRefreshes DescribeLifecycleHooks RecordLifecycleActionHeartbeat SetInstanceHealth "
         "SetInstanceProtection",
+        "cloudformation": "SignalResource",
         "dynamodb": "DeleteItem GetItem PutItem UpdateItem",
-        "ec2": "CreateTags DeleteTags DescribeInstances",
+        "ec2": "CreateTags DeleteTags DescribeInstances DescribeTags",
         "elasticloadbalancing": "DeregisterTargets DescribeTargetHealth RegisterTargets",
         "sqs": "DeleteMessage GetQueueUrl ReceiveMessage SendMessage",
     }.items()

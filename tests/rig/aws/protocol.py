@@ -16,7 +16,12 @@ Params = dict[str, Any]
 
 JSON_TYPE = "application/x-amz-json-1.0"
 JSON_TARGETS = {"sqs": "AmazonSQS", "dynamodb": "DynamoDB_20120810"}
-FORM_MODELS = {"autoscaling": "autoscaling", "ec2": "ec2", "elasticloadbalancing": "elbv2"}
+FORM_MODELS = {
+    "autoscaling": "autoscaling",
+    "cloudformation": "cloudformation",
+    "ec2": "ec2",
+    "elasticloadbalancing": "elbv2",
+}
 
 # One cause has a different status and code in each protocol: form services, EC2, DynamoDB.
 _CAUSES = {
