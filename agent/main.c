@@ -43,6 +43,10 @@ static const VerbEntry verbs[] = {
           "Run it on a control-plane node whose status asks for it. The old cluster's workers, which still run their\n"
           "pods, then have themselves replaced.\n\n"
           "Example: muster refound" },
+        { "eks-token", "[CLUSTER]", verb_eks_token, "Print an EKS token for this instance's role, for kubelet",
+          "The output is an ExecCredential, as a kubeconfig's exec plugin must give. CLUSTER defaults to\n"
+          "cluster.name. Only the instance metadata service is contacted.\n\n"
+          "Example: muster eks-token shop" },
 };
 
 static int print_help(void) {

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "aws/valid.h"
+#include "base/label.h"
 
 /* EC2 takes 200 filter values a call. Only one page is ever held as XML. */
 #define PAGE_SIZE "100"
@@ -35,6 +36,19 @@ static Enrolment enrolment_decode(const Xml *item) {
         return enrolled;
 }
 
+/* eks:cluster-name is no sign: EKS's tools put it on self-managed instances too. */
+static Manager manager_decode(const Xml *item) {
+        for (const Xml *tag = xml_first(item, "tagSet"); tag; tag = tag->next) {
+                const char *key = xml_string(tag, "key");
+
+                if (streq(key, "eks:nodegroup-name"))
+                        return MANAGER_NODE_GROUP;
+                if (streq(key, "karpenter.sh/nodepool") || streq(key, "karpenter.sh/provisioner-name"))
+                        return MANAGER_KARPENTER;
+        }
+        return MANAGER_NONE;
+}
+
 /* An instance that two replies list keeps its place, and takes the later values. */
 static int instance_decode(const Xml *item, Findings *found) {
         const char *id = xml_string(item, "instanceId"), *state = xml_string(item, "instanceState/name");
@@ -55,6 +69,7 @@ static int instance_decode(const Xml *item, Findings *found) {
         instance->state = state_from_string(state);
         TEXT_SET(instance->address, instance->state == INSTANCE_TERMINATED ? "" : address);
         instance->enrolled = enrolment_decode(item);
+        instance->manager = manager_decode(item);
         return 0;
 }
 
@@ -99,6 +114,25 @@ void ec2_describe_ids(Aws *aws, const InstanceId *ids, size_t n, Done done) {
                         describe_begin(query, n == 1 ? ids[0].text : "the cluster's instances", "instance-id");
                 filter_add_value(query, "Filter.1.Value", i % VALUES_PER_REQUEST, ids[i].text);
         }
+        query_run(query, done);
+}
+
+static int dns_name_decode(const Xml *page, Findings *found) {
+        const char *name = xml_string(page, "reservationSet/item/instancesSet/item/privateDnsName");
+
+        if (!node_name_is_valid(name))
+                return -EBADMSG;
+        TEXT_SET(found->subject[0].text, name);
+        found->result.text = found->subject[0].text;
+        return 0;
+}
+
+void ec2_private_dns_name(Aws *aws, const char *instance, Done done) {
+        static const QueryType type = { AWS_EC2, "DescribeInstances", dns_name_decode, .first_page_only = true };
+        Query *query = query_new(aws, &type);
+
+        query_begin(query, instance);
+        query_add(query, "InstanceId.1", instance);
         query_run(query, done);
 }
 

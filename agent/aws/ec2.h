@@ -5,6 +5,9 @@
 /* .instances. One that EC2 does not know is absent. */
 void ec2_describe_ids(Aws *aws, const InstanceId *ids, size_t n, Done done);
 
+/* .text. Under a custom DHCP domain it differs from the host name, and from what IMDS says. */
+void ec2_private_dns_name(Aws *aws, const char *instance, Done done);
+
 /* .instances: those not terminated that have one of the tag `keys` (up to a NULL), and are in one of `groups` or,
  * unless `cluster` is NULL, are tagged muster:cluster=<cluster>. */
 void ec2_describe_tagged(Aws *aws, const char *const *keys, const Name *groups, size_t n_groups, const char *cluster,

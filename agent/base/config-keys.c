@@ -3,6 +3,7 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "base/config-eks.h"
 #include "base/config-values.h"
 #include "base/strv.h"
 
@@ -20,7 +21,7 @@
 #define HOOK_WAIT_MAX (48 * USEC_PER_HOUR)
 
 const ConfigKey config_keys[] = {
-        { "cluster", "type", NULL, SCOPE_ALWAYS, CHOICE(type, "none", "microk8s") },
+        { "cluster", "type", NULL, SCOPE_ALWAYS, CHOICE(type, "none", "microk8s", "eks") },
         { "cluster", "name", NULL, SCOPE_ALWAYS, NAME(name, rule_cluster) },
         { "cluster", "role", "control-plane", SCOPE_ALWAYS, CHOICE(role, "control-plane", "worker") },
 
@@ -32,6 +33,14 @@ const ConfigKey config_keys[] = {
 
         { "microk8s", "addons", "dns, rbac", SCOPE_MICROK8S, LIST(addons, rule_addon) },
         { "microk8s", "api_names", "", SCOPE_MICROK8S, LIST(api_names, rule_api_name) },
+
+        { "eks", "endpoint", NULL, SCOPE_EKS, STRING(eks_endpoint, rule_eks_endpoint) },
+        { "eks", "ca_file", NULL, SCOPE_EKS, STRING(eks_ca_file, rule_absolute_path) },
+        { "eks", "service_cidr", NULL, SCOPE_EKS, STRING(eks_service_cidr, rule_service_cidr) },
+        { "eks", "max_pods", NULL, SCOPE_EKS, STRING(max_pods, rule_max_pods) },
+        { "eks", "kubelet_args", "", SCOPE_EKS, &kind_kubelet_args, AT(kubelet_args), .rule = NULL },
+        { "eks", "bootstrap_timeout", "5m", SCOPE_EKS, &kind_span, AT(bootstrap_timeout), .min = USEC_PER_SEC,
+          .max = USEC_PER_HOUR },
 
         { "node", "labels", "", SCOPE_KUBERNETES, LABELS(labels) },
         { "node", "taints", "", SCOPE_KUBERNETES, LABELS(taints) },

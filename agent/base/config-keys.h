@@ -9,6 +9,7 @@ typedef enum KeyScope {
         SCOPE_TABLE,
         SCOPE_KUBERNETES,
         SCOPE_MICROK8S,
+        SCOPE_EKS,
 } KeyScope;
 
 typedef struct ConfigKey {

@@ -5,9 +5,11 @@
 #include <fnmatch.h>
 #include <string.h>
 
+#include "base/config-eks.h"
 #include "base/config-file.h"
 #include "base/config-values.h"
 #include "base/file.h"
+#include "base/label.h"
 #include "base/log.h"
 #include "base/strv.h"
 
@@ -129,6 +131,8 @@ static const char *key_idled_by(const ConfigKey *key, const Settings *settings) 
                 return settings->type != CLUSTER_NONE ? NULL : "cluster.type is none";
         case SCOPE_MICROK8S:
                 return settings->type == CLUSTER_MICROK8S ? NULL : "cluster.type is not microk8s";
+        case SCOPE_EKS:
+                return settings->type == CLUSTER_EKS ? NULL : "cluster.type is not eks";
         }
         return NULL;
 }
@@ -147,12 +151,39 @@ static void loader_drop_idle_keys(Loader *loader) {
         }
 }
 
+static void loader_check_eks(Loader *loader) {
+        const Config *config = &loader->config;
+        bool located = config->eks_endpoint && config->eks_ca_file && config->eks_service_cidr;
+        const char *given = config->eks_endpoint ? "endpoint" : config->eks_ca_file ? "ca_file" : "service_cidr";
+        _cleanup_free_ Label *labels = NULL;
+        size_t n = 0;
+
+        if (!isempty(config->settings.name) && !rule_eks_name.accepts(config->settings.name))
+                loader_fail(loader, loader_origin(loader, "cluster", "name"), "cluster.name: this is not ",
+                            rule_eks_name.wanted);
+        if (!located && loader_origin(loader, "eks", given).path)
+                loader_fail(loader, loader_origin(loader, "eks", given),
+                            "eks.endpoint, ca_file and service_cidr replace one call to EKS: set all three or none",
+                            "");
+
+        (void) labels_parse(config->labels, &labels, &n, NULL);
+        FOREACH(label, labels, n)
+                if (!label_suits_kubelet(label->key)) {
+                        _cleanup_free_ char *cause = xasprintf("node.labels: a node may not set \"%s\"", label->key);
+
+                        loader_fail(loader, loader_origin(loader, "node", "labels"), cause,
+                                    ", and kubelet would not start; use node.kubernetes.io/ or a prefix of your own");
+                }
+}
+
 static void loader_check_together(Loader *loader) {
         const Config *config = &loader->config;
         const Settings *settings = &config->settings;
         Origin name = loader_origin(loader, "cluster", "name");
         Origin launch_hook = loader_origin(loader, "lifecycle", "launch_hook");
 
+        if (settings->type == CLUSTER_EKS)
+                loader_check_eks(loader);
         if (settings->type == CLUSTER_MICROK8S && settings->mode != COORDINATION_TABLE)
                 loader_fail(loader, loader_origin(loader, "coordination", "mode"),
                             "coordination.mode: microk8s needs mode = table, or each node would found a cluster", "");
@@ -174,8 +205,9 @@ static void loader_complete(Loader *loader, const char *main_path) {
         Settings *settings = &loader->config.settings;
 
         if (!loader_origin(loader, "cluster", "type").path) {
-                log_error("cluster.type is not set: write \"type = microk8s\" or \"type = none\" under [cluster] in %s",
-                          main_path);
+                log_error(
+                        "cluster.type is not set: write \"type = microk8s\", \"eks\" or \"none\" under [cluster] in %s",
+                        main_path);
                 loader->failed = true;
                 return;
         }
@@ -223,6 +255,11 @@ void config_done(Config *config) {
         strv_free(config->target_groups);
         free(config->labels);
         free(config->taints);
+        free(config->eks_endpoint);
+        free(config->eks_ca_file);
+        free(config->eks_service_cidr);
+        free(config->max_pods);
+        strv_free(config->kubelet_args);
         *config = (Config){ 0 };
 }
 

@@ -16,6 +16,11 @@ typedef struct Config {
         char *table, *queue;                         /* NULL: the cluster's name */
         char **addons, **api_names, **target_groups; /* NULL when empty */
         char *labels, *taints;                       /* canonical and comma-joined; never NULL */
+
+        char *eks_endpoint, *eks_ca_file, *eks_service_cidr; /* all NULL: ask EKS */
+        char *max_pods;                                      /* NULL: the bootstrapper's own choice */
+        char **kubelet_args;
+        usec_t bootstrap_timeout;
 } Config;
 
 /* Reads muster.conf, then the files of conf.d in name order. Logs every error, and then leaves `ret` alone. */

@@ -116,3 +116,31 @@ char *labels_format(const Label *labels, size_t n) {
                                                    : xasprintf("%s=%s", label->key, label->value));
         return strv_join(items, ",");
 }
+
+static bool key_is_within(const char *key, const char *domain) {
+        size_t n = strcspn(key, "/"), length = strlen(domain);
+
+        return key[n] == '/' && n >= length && strncmp(key + n - length, domain, length) == 0 &&
+               (n == length || key[n - length - 1] == '.');
+}
+
+bool label_suits_kubelet(const char *key) {
+        static const char *const allowed[] = {
+                "kubernetes.io/hostname",
+                "kubernetes.io/arch",
+                "kubernetes.io/os",
+                "topology.kubernetes.io/region",
+                "topology.kubernetes.io/zone",
+                "beta.kubernetes.io/arch",
+                "beta.kubernetes.io/os",
+                "beta.kubernetes.io/instance-type",
+                "failure-domain.beta.kubernetes.io/region",
+                "failure-domain.beta.kubernetes.io/zone",
+        };
+
+        FOREACH(known, allowed, ELEMENTSOF(allowed))
+                if (streq(key, *known))
+                        return true;
+        return key_is_within(key, "node.kubernetes.io") || key_is_within(key, "kubelet.kubernetes.io") ||
+               !(key_is_within(key, "kubernetes.io") || key_is_within(key, "k8s.io"));
+}

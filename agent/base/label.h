@@ -28,5 +28,8 @@ int taints_parse(const char *text, Taint **ret, size_t *ret_n, char error[REASON
 /* The canonical spelling of labels or of taints. */
 char *labels_format(const Label *labels, size_t n);
 
+/* Whether kubelet takes this key in --node-labels, and NodeRestriction from a node. */
+bool label_suits_kubelet(const char *key);
+
 /* A DNS name in lower case. */
 bool node_name_is_valid(const char *name);

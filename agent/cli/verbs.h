@@ -10,6 +10,7 @@ enum {
 
 int verb_check_config(int argc, char **argv);
 int verb_drain(int argc, char **argv);
+int verb_eks_token(int argc, char **argv);
 int verb_init(int argc, char **argv);
 int verb_refound(int argc, char **argv);
 int verb_retry(int argc, char **argv);

@@ -1,8 +1,9 @@
 #include "cluster/cluster.h"
 
-#include <errno.h>
+#include "base/label.h"
+#include "cluster/eks.h"
 
-int cluster_init(Cluster *cluster) {
+void cluster_init(Cluster *cluster) {
         switch (cluster->config->settings.type) {
         case CLUSTER_NONE:
                 cluster->ops = &cluster_none;
@@ -11,13 +12,53 @@ int cluster_init(Cluster *cluster) {
                 cluster->ops = &cluster_microk8s;
                 break;
         case CLUSTER_EKS:
-                return -EOPNOTSUPP;
+                eks_init(cluster);
+                return;
         }
         cluster->ops->init(cluster);
-        return 0;
 }
 
 void cluster_done(Cluster *cluster) {
         prober_free(TAKE_PTR(cluster->prober));
         kube_free(TAKE_PTR(cluster->kube));
+        free(TAKE_PTR(cluster->eks));
+}
+
+ClusterCall *cluster_call_new(Cluster *cluster, Done done) {
+        return xmemdup(&(ClusterCall){ cluster, done }, sizeof(ClusterCall));
+}
+
+/* Adds those of "key=value,..." whose key the spec lacks, so that the first to name a key wins. */
+static void spec_add_labels(NodeSpec *spec, const char *text) {
+        _cleanup_free_ Label *old = NULL, *new = NULL;
+        size_t n_old = 0, n_new = 0;
+
+        if (labels_parse(spec->labels, &old, &n_old, NULL) < 0 || labels_parse(text, &new, &n_new, NULL) < 0)
+                return;
+        FOREACH(label, new, n_new) {
+                bool known = false;
+
+                FOREACH(other, old, n_old)
+                        known |= streq(other->key, label->key);
+                if (!known)
+                        TEXT_APPEND(spec->labels, "%s%s=%s", isempty(spec->labels) ? "" : ",", label->key,
+                                    label->value);
+        }
+}
+
+void cluster_node_spec(const Cluster *cluster, NodeSpec *ret) {
+        const Identity *identity = cluster->identity;
+        _cleanup_free_ char *facts = xasprintf("topology.kubernetes.io/region=%s,topology.kubernetes.io/zone=%s,"
+                                               "node.kubernetes.io/instance-type=%s,node.kubernetes.io/lifecycle=%s",
+                                               identity->region, identity->zone, identity->instance_type,
+                                               identity->spot ? "spot" : "on-demand");
+
+        ret->role = cluster->config->settings.role;
+        TEXT_SET(ret->name, cluster->saved->node);
+        TEXT_SET(ret->instance, identity->instance);
+        TEXT_SET(ret->zone, identity->zone);
+        TEXT_SET(ret->taints, cluster->config->taints);
+        TEXT_SET(ret->labels, cluster->config->labels);
+        spec_add_labels(ret, facts);
+        spec_add_labels(ret, cluster->ops->node_labels(ret->role));
 }

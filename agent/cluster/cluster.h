@@ -2,12 +2,15 @@
 
 /* The one interface to a type of cluster. Each operation is a single step: the core decides, retries and waits. */
 
+#include "aws/client.h"
 #include "base/config.h"
 #include "base/probe.h"
 #include "base/process.h"
+#include "core/saved.h"
 #include "kube/client.h"
 
 typedef struct Cluster Cluster;
+typedef struct Eks Eks;
 
 /* What lets one node join. Wipe every copy. */
 typedef struct Invitation {
@@ -21,8 +24,8 @@ typedef struct ClusterOps {
         /* Sets up what the type needs. */
         void (*init)(Cluster *cluster);
 
-        /* This machine's name as a Node. On failure, `error` says why. */
-        int (*node_name)(Cluster *cluster, char ret[NAME_SIZE], char error[REASON_SIZE]);
+        /* .text: this machine's name as a Node. */
+        void (*node_name)(Cluster *cluster, Done done);
 
         /* "key=value,key=value", or empty: the labels that kubelet sets only on a Node that it creates itself. */
         const char *(*node_labels)(Role role);
@@ -46,7 +49,7 @@ typedef struct ClusterOps {
         void (*invite)(Cluster *cluster, Done done);
 
         /* In the configured role. Success means only that the command ran. While a join is running, this waits for
-         * that one instead, and `invitation` may be NULL. */
+         * that one instead, and `invitation` may be NULL. On EKS it starts kubelet, unless that has been done. */
         void (*join)(Cluster *cluster, const Invitation *invitation, Done done);
         void (*cancel_join)(Cluster *cluster, Done done);
 
@@ -65,24 +68,39 @@ typedef struct ClusterOps {
         void (*repair_proxy)(Cluster *cluster, const Address *servers, size_t n, Done done);
 } ClusterOps;
 
-/* The caller fills the first five members, which must outlive the cluster, and calls cluster_init(). The identity is
- * read only by the operations, so it may be learnt later. */
+/* The caller fills the members above `ops`, which must outlive the cluster, and calls cluster_init(). The identity and
+ * the saved state are read only by the operations, so they may be learnt later. */
 struct Cluster {
         const Config *config;
         const Identity *identity;
+        const Saved *saved;
         sd_event *event;
         Http *http;
         Runner *runner;
+        Imds *imds;
+        Aws *aws;
 
         const ClusterOps *ops;
         Kube *kube; /* NULL where there is no Kubernetes */
         Prober *prober;
+        Eks *eks;
 };
+
+/* An operation of several steps that is under way. Its last step frees it. */
+typedef struct ClusterCall {
+        Cluster *cluster;
+        Done done;
+} ClusterCall;
+
+ClusterCall *cluster_call_new(Cluster *cluster, Done done);
 
 extern const ClusterOps cluster_none, cluster_microk8s;
 
-/* -EOPNOTSUPP for a type that is not built in. The Cluster must not move afterwards. */
-int cluster_init(Cluster *cluster);
+/* The Cluster must not move afterwards. */
+void cluster_init(Cluster *cluster);
+
+/* How this machine's Node is to look. */
+void cluster_node_spec(const Cluster *cluster, NodeSpec *ret);
 
 /* Free the Http and the Runner first: that is what ends the operations under way. */
 void cluster_done(Cluster *cluster);

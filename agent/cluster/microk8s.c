@@ -58,25 +58,23 @@ static void microk8s_init(Cluster *cluster) {
         cluster->prober = prober_new(cluster->event);
 }
 
-static int microk8s_node_name(Cluster *cluster, char ret[NAME_SIZE], char error[REASON_SIZE]) {
+static void microk8s_node_name(Cluster *cluster, Done done) {
         _cleanup_free_ char *path = root_path("/proc/sys/kernel/hostname");
         char name[NAME_SIZE] = "";
 
         int r = file_read_line(path, name, sizeof name);
         if (r < 0) {
-                text_format(error, REASON_SIZE, "Cannot read %s: %s", path, strerror(-r));
-                return r;
+                done_fail(done, r, "Cannot read %s: %s", path, strerror(-r));
+                return;
         }
 
         for (char *c = name; *c; c++)
                 *c = (char) tolower((unsigned char) *c);
-        if (!node_name_is_valid(name)) {
-                text_format(error, REASON_SIZE,
-                            "The hostname \"%s\" cannot name a Node; use only letters, digits, dashes and dots", name);
-                return -EINVAL;
-        }
-        text_set(ret, NAME_SIZE, name);
-        return 0;
+        if (node_name_is_valid(name))
+                done_with(done, &(Result){ .text = name });
+        else
+                done_fail(done, -EINVAL,
+                          "The hostname \"%s\" cannot name a Node; use only letters, digits, dashes and dots", name);
 }
 
 static const char *microk8s_node_labels(Role role) {

@@ -8,9 +8,8 @@ static void none_init(Cluster *cluster) {
         cluster->kube = NULL;
 }
 
-static int none_node_name(Cluster *cluster, char ret[NAME_SIZE], char error[REASON_SIZE]) {
-        ret[0] = error[0] = '\0';
-        return 0;
+static void none_node_name(Cluster *cluster, Done done) {
+        done_with(done, &(Result){ .text = "" });
 }
 
 static const char *none_node_labels(Role role) {
@@ -26,7 +25,7 @@ static void nothing(Cluster *cluster, Done done) {
 }
 
 static void unsupported(Cluster *cluster, Done done) {
-        done_fail(done, -EOPNOTSUPP, "There is no cluster to act on, since cluster.type is none");
+        done_fail(done, -EOPNOTSUPP, "Only a MicroK8s node can do this");
 }
 
 static void none_enable_addon(Cluster *cluster, const char *addon, Done done) {

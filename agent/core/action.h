@@ -1,7 +1,9 @@
 #pragma once
 
 /* What the core asks of the world. Each line names the fields that the action uses and, after the arrow, those of
- * its Result. Every action but ACTION_LOG is answered by exactly one result. */
+ * its Result. Every action but ACTION_LOG is answered by exactly one result.
+ *
+ * On EKS, ACTION_NODE_NAME and ACTION_JOIN may give -EINPROGRESS, whose message completes "Waiting for ...". */
 
 #include "core/result.h"
 
@@ -57,7 +59,7 @@ typedef enum ActionType {
         ACTION_PREPARE,
         ACTION_ENABLE_ADDONS,
         ACTION_PROBE, /* answer */
-        ACTION_JOIN,  /* with the ticket last read; success means only that the command ran */
+        ACTION_JOIN,  /* with the ticket last read, or EKS's bootstrap; success means only that the command ran */
         ACTION_JOIN_CANCEL,
         ACTION_JOIN_CLEAN,
         ACTION_SET_FAILURE_DOMAIN, /* restarts this node's dqlite */

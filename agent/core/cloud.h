@@ -121,10 +121,18 @@ typedef enum Enrolment {
         ENROLLED_CONTROL_PLANE, /* also joule:enrolled, and any value but "worker" */
 } Enrolment;
 
+/* Who else joins and drains an instance, by its tags. */
+typedef enum Manager {
+        MANAGER_NONE,
+        MANAGER_NODE_GROUP, /* one of EKS's managed node groups */
+        MANAGER_KARPENTER,
+} Manager;
+
 /* An instance as EC2 sees it. */
 typedef struct Instance {
         char id[INSTANCE_ID_SIZE];
         char address[ADDRESS_SIZE]; /* empty once terminated */
         InstanceState state;
         Enrolment enrolled;
+        Manager manager;
 } Instance;

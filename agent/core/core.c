@@ -63,10 +63,11 @@ static void steer(Core *c) {
                 lease_steer(c);
                 return;
         }
-        discover_steer(c);
-        if (!c->identified)
+        identify_steer(c);
+        if (!c->identified || !manager_steer(c))
                 return;
 
+        discover_steer(c);
         notice_steer(c);
         departure_steer(c);
         join_steer(c);
@@ -153,7 +154,7 @@ Status core_status(const Core *c) {
                 .leader_id = c->tasks[TASK_LEASE].started ? c->candidate.holder : "",
                 .waiting_for = "",
                 .last_error = c->identified && node_has_failed(c) ? c->saved.failure : c->last_error,
-                .reason = departure_reason(c),
+                .reason = c->phase == PHASE_IDLE ? manager_describe(c->manager) : departure_reason(c),
                 .deadline = USEC_NEVER,
                 .next_retry = USEC_NEVER,
                 .plan = c->saved.drain == DRAIN_PODS ? &c->drain.plan : NULL,

@@ -20,6 +20,7 @@ typedef enum Phase {
         PHASE_LEAVING,
         PHASE_LEFT,
         PHASE_FAILED,
+        PHASE_IDLE, /* the instance has another manager */
 } Phase;
 
 typedef enum EventType {
@@ -54,7 +55,7 @@ typedef struct Status {
         const char *leader_id; /* whoever holds the lease, if this node watches it */
         const char *waiting_for;
         const char *last_error;
-        const char *reason; /* of a departure */
+        const char *reason; /* of a departure, or of being idle */
         usec_t deadline;    /* of the join or the departure; USEC_NEVER without one */
         usec_t next_retry;  /* of what last failed; USEC_NEVER without one */
         const Plan *plan;   /* of a drain that is waiting for pods, or NULL */

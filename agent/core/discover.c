@@ -8,9 +8,12 @@
 static Step identify, discover;
 static Reply on_identity, on_placement, on_group, on_hooks;
 
-void discover_steer(Core *c) {
+void identify_steer(Core *c) {
         task_keep(c, TASK_IDENTIFY, !c->identified, identify);
-        task_keep(c, TASK_DISCOVER, c->identified, discover);
+}
+
+void discover_steer(Core *c) {
+        task_keep(c, TASK_DISCOVER, true, discover);
 }
 
 static void identify(Core *c) {
@@ -45,7 +48,7 @@ static void discover_no_group(Core *c) {
         if (c->saved.discovered && (c->target == TARGET_NONE || c->target == TARGET_DETACHED))
                 return;
 
-        bool needs_group = c->settings.mode != COORDINATION_NONE;
+        bool needs_group = c->settings.mode != COORDINATION_NONE && c->settings.type != CLUSTER_EKS;
         if (needs_group || c->target != TARGET_NONE || c->now < c->started_at + core_patience(c, NO_GROUP_AFTER)) {
                 task_waiting_for(c, "this instance to appear in an Auto Scaling group");
                 task_retry(c, discover);

@@ -135,6 +135,8 @@ struct Core {
 
         bool identified;
         Identity identity;
+        Manager manager;
+        bool manager_asked, manager_known;
         Target target;
         bool target_read;
         Lifecycle lifecycle; /* when last asked */
@@ -195,6 +197,12 @@ void entry_write(Core *c, const Roster *roster, Reply *on_success, Step *on_erro
 bool members_copy(const Core *c, Members *to, const Members *from);
 void peers_remember(Core *c, const Members *members);
 
+/* False while the node is to do nothing else. */
+bool manager_steer(Core *c);
+bool manager_is_unknown(const Core *c);
+const char *manager_describe(Manager manager);
+
+void identify_steer(Core *c);
 void discover_steer(Core *c);
 void notice_steer(Core *c);
 void lifecycle_steer(Core *c);
@@ -202,7 +210,7 @@ void lifecycle_restart(Core *c);
 Window lifecycle_terminate_window(const Core *c);
 
 void join_steer(Core *c);
-Step join_await_ready, enrol_begin, found_consider, found_resume, settle_begin, ticket_ask;
+Step join_await_ready, bootstrap_begin, enrol_begin, found_consider, found_resume, settle_begin, ticket_ask;
 
 void failure_steer(Core *c);
 /* `replace`: whatever on_failure says, since the instance can never be of use. */

@@ -36,12 +36,14 @@ void join_steer(Core *c) {
 
         /* A last member that is rebooted while it waits for relief must become Ready, in order to lead again. */
         bool holding_on = s->was_ready && s->standing == STANDING_INSIDE && !s->withdrawn && !node_has_failed(c);
-        task_keep(c, TASK_JOIN, (possible || holding_on) && s->discovered && s->join_deadline != 0 && !node_is_ready(c),
+        bool informed = s->discovered && !manager_is_unknown(c);
+        task_keep(c, TASK_JOIN, (possible || holding_on) && informed && s->join_deadline != 0 && !node_is_ready(c),
                   join_begin);
 }
 
 static void join_begin(Core *c) {
-        if (c->settings.type == CLUSTER_NONE)
+        /* On EKS the name comes from the cluster, which the pre-join programs may have to make reachable. */
+        if (c->settings.type != CLUSTER_MICROK8S)
                 join_enter(c);
         else
                 task_need(c, DO(ACTION_NODE_NAME), on_node_name, join_begin);
@@ -62,7 +64,9 @@ static void join_enter(Core *c) {
         if (c->settings.type == CLUSTER_NONE) {
                 c->saved.standing = STANDING_INSIDE;
                 join_finish(c);
-        } else if (c->saved.was_ready)
+        } else if (c->settings.type == CLUSTER_EKS)
+                bootstrap_begin(c);
+        else if (c->saved.was_ready)
                 join_await_ready(c);
         else
                 enrol_begin(c);
@@ -87,8 +91,17 @@ static void on_node(Core *c, const Result *r) {
         const KubeNode *node = r->node;
         usec_t pause = c->now - c->phase_since < USEC_PER_MINUTE ? READY_POLL : READY_POLL_SLOW;
 
+        /* On EKS kubelet sets the labels, and a name that comes from an address is used again with the address. */
+        bool eks = c->settings.type == CLUSTER_EKS;
+        bool inherited = eks && !isempty(node->instance) && !streq(node->instance, c->saved.instance);
+        c->joiner.labelled |= eks && node->exists && !inherited;
+
         if (!node->exists)
                 task_wait(c, pause, join_await_ready, "kubelet to register Node %s", c->saved.node);
+        else if (inherited)
+                task_wait(c, pause, join_await_ready,
+                          "Node %s, which %s left behind, to go; delete it and restart kubelet", node->name,
+                          node->instance);
         else if (!c->saved.was_ready && !c->joiner.labelled)
                 task_ask(c, DO(ACTION_NODE_LABEL), on_labelled);
         else if (!streq(node->boot_id, c->boot_id)) /* Ready outlives a kubelet by most of a minute */

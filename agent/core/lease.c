@@ -54,6 +54,8 @@ static const char *lease_bar(const Core *c) {
                 return "the daemon is stopping";
         if (c->settings.mode != COORDINATION_TABLE || c->settings.role != ROLE_CONTROL_PLANE)
                 return "its settings do not let it";
+        if (isempty(s->group))
+                return "this instance is in no group";
         if (s->standing != STANDING_INSIDE || s->withdrawn)
                 return "this node is leaving";
         /* Without quorum no Node becomes Ready, but someone has to protect the survivors. */

@@ -42,8 +42,11 @@ static void leave_finish(Core *c, Standing standing) {
 static void leave_begin(Core *c) {
         Standing standing = c->saved.standing;
 
-        if (c->settings.type != CLUSTER_MICROK8S || standing == STANDING_OUTSIDE || standing == STANDING_LEFT ||
-            (c->leaver.control_plane_ends && standing != STANDING_STOPPING))
+        if (c->settings.type == CLUSTER_EKS && standing == STANDING_JOIN_RAN) {
+                core_tell(c, DO(ACTION_JOIN_CANCEL));
+                leave_finish(c, STANDING_OUTSIDE);
+        } else if (c->settings.type != CLUSTER_MICROK8S || standing == STANDING_OUTSIDE || standing == STANDING_LEFT ||
+                   (c->leaver.control_plane_ends && standing != STANDING_STOPPING))
                 leave_finish(c, standing);
         else if (standing == STANDING_JOIN_RAN)
                 task_ask(c, DO(ACTION_JOIN_CANCEL), on_cancelled);

@@ -64,8 +64,9 @@ typedef struct Saved {
         char own_generation[RANDOM_ID_SIZE]; /* the one that it would found, or has */
         bool refound;                        /* the operator gave up the old cluster's workers */
         bool pre_join_done, tagged, domain_set, settled, was_ready, post_join_done;
-        char ready_boot[WORD_SIZE]; /* the boot in which the Node was last seen Ready */
-        Address peers[ROSTER_MAX];  /* the other members, whom we can ask once ours is stopped */
+        char bootstrap_boot[WORD_SIZE]; /* the boot in which EKS's kubelet was last started */
+        char ready_boot[WORD_SIZE];     /* the boot in which the Node was last seen Ready */
+        Address peers[ROSTER_MAX];      /* the other members, whom we can ask once ours is stopped */
         size_t n_peers;
         Registration targets;
 

@@ -17,6 +17,7 @@ typedef enum TaskId {
         TASK_DRAIN,
         TASK_FAILURE,
         TASK_JOIN,
+        TASK_MANAGER,
         TASK_DISCOVER,
         TASK_WATCH,
         TASK_CORDON,

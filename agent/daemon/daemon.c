@@ -179,12 +179,15 @@ static int daemon_open_loop(Daemon *d) {
         d->cluster = (Cluster){
                 .config = d->config,
                 .identity = &d->identity,
+                .saved = &d->on_disk, /* brought up to date before each action */
                 .event = d->event,
                 .http = d->http,
                 .runner = d->runner,
+                .imds = d->imds,
+                .aws = d->aws,
         };
-        r = cluster_init(&d->cluster);
-        return r < 0 ? log_error_errno(r, "Cannot set up the cluster type: %m") : 0;
+        cluster_init(&d->cluster);
+        return 0;
 }
 
 static int daemon_open_core(Daemon *d) {

@@ -51,7 +51,6 @@ int daemon_run(Config *config);
 void daemon_flush(Daemon *d);
 
 void daemon_perform(Daemon *d, const Action *action, Done done);
-void daemon_node_spec(const Daemon *d, NodeSpec *ret);
 
 void status_publish(Daemon *d);
 

@@ -7,7 +7,6 @@
 #include "aws/cloudformation.h"
 #include "aws/ec2.h"
 #include "aws/elb.h"
-#include "base/label.h"
 #include "base/log.h"
 #include "base/strv.h"
 #include "daemon/state.h"
@@ -57,16 +56,6 @@ static void perform_save(Daemon *d, Done done) {
                 done_ok(done);
 }
 
-static void perform_node_name(Cluster *cluster, Done done) {
-        char name[NAME_SIZE], error[REASON_SIZE];
-
-        int r = cluster->ops->node_name(cluster, name, error);
-        if (r < 0)
-                done_fail(done, r, "%s", error);
-        else
-                done_with(done, &(Result){ .text = name });
-}
-
 static void perform_join(Daemon *d, Done done) {
         Invitation invitation = d->invitation;
 
@@ -78,42 +67,8 @@ static void perform_join(Daemon *d, Done done) {
 static void perform_node_label(Daemon *d, Done done) {
         _cleanup_free_ NodeSpec *spec = new0(NodeSpec);
 
-        daemon_node_spec(d, spec);
+        cluster_node_spec(&d->cluster, spec);
         kube_node_ensure(d->cluster.kube, spec, false, done);
-}
-
-/* Adds those of "key=value,..." whose key the spec lacks, so that the first to name a key wins. */
-static void spec_add_labels(NodeSpec *spec, const char *text) {
-        _cleanup_free_ Label *old = NULL, *new = NULL;
-        size_t n_old = 0, n_new = 0;
-
-        if (labels_parse(spec->labels, &old, &n_old, NULL) < 0 || labels_parse(text, &new, &n_new, NULL) < 0)
-                return;
-        FOREACH(label, new, n_new) {
-                bool known = false;
-
-                FOREACH(other, old, n_old)
-                        known |= streq(other->key, label->key);
-                if (!known)
-                        TEXT_APPEND(spec->labels, "%s%s=%s", isempty(spec->labels) ? "" : ",", label->key,
-                                    label->value);
-        }
-}
-
-void daemon_node_spec(const Daemon *d, NodeSpec *ret) {
-        const Identity *identity = &d->identity;
-        _cleanup_free_ char *topology = xasprintf("topology.kubernetes.io/region=%s,topology.kubernetes.io/zone=%s,"
-                                                  "node.kubernetes.io/instance-type=%s",
-                                                  identity->region, identity->zone, identity->instance_type);
-
-        ret->role = d->config->settings.role;
-        TEXT_SET(ret->name, core_saved(d->core)->node);
-        TEXT_SET(ret->instance, identity->instance);
-        TEXT_SET(ret->zone, identity->zone);
-        TEXT_SET(ret->taints, d->config->taints);
-        TEXT_SET(ret->labels, d->config->labels);
-        spec_add_labels(ret, topology);
-        spec_add_labels(ret, d->cluster.ops->node_labels(ret->role));
 }
 
 /* clang-format off */
@@ -195,7 +150,7 @@ void daemon_perform(Daemon *d, const Action *a, Done done) {
         CASE(ACTION_MEMBER_REMOVE,       ops->remove_member(cluster, a->addresses, a->n, a->text, done));
         CASE(ACTION_PROXY_REPAIR,        ops->repair_proxy(cluster, a->addresses, a->n, done));
 
-        CASE(ACTION_NODE_NAME,           perform_node_name(cluster, done));
+        CASE(ACTION_NODE_NAME,           ops->node_name(cluster, done));
         CASE(ACTION_NODE_GET,            kube_node_get(kube, node, done));
         CASE(ACTION_NODE_LABEL,          perform_node_label(d, done));
         CASE(ACTION_NODE_CREATE,         kube_node_ensure(kube, &a->request->node, true, done));

@@ -92,7 +92,7 @@ void queue_send_request(Daemon *d, const char *nonce, const char *version, Done 
         TEXT_SET(request->public_key, seal_key_public(d->key));
         TEXT_SET(request->disk_id, saved->disk_id);
         TEXT_SET(request->version, version);
-        daemon_node_spec(d, &request->node);
+        cluster_node_spec(&d->cluster, &request->node);
 
         _cleanup_free_ char *body = request_encode(request);
         sqs_send(daemon_queue(d), body, done);

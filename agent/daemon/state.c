@@ -61,6 +61,7 @@ static const Field fields[] = {
         { "settled", FIELD_BOOL, AT(settled) },
         { "was_ready", FIELD_BOOL, AT(was_ready) },
         { "post_join_done", FIELD_BOOL, AT(post_join_done) },
+        { "bootstrap_boot", FIELD_TEXT, AT(bootstrap_boot) },
         { "ready_boot", FIELD_TEXT, AT(ready_boot) },
         { "targets", FIELD_ENUM, AT(targets), .names = registrations },
         { "failure", FIELD_TEXT, AT(failure) },

@@ -13,18 +13,20 @@
 enum {
         REPLY_MAX = 4 * 1024 * 1024, /* above the largest object that the server accepts */
         RETRY_AFTER_SECONDS_MAX = 60,
+        REFUSALS_TRANSIENT = 3, /* a server whose authenticator is briefly away also says 401 */
 };
 
 struct Kube {
         Http *http;
         KubeCredentialsSource source;
         void *userdata;
+        unsigned n_refusals; /* in a row */
 };
 
 typedef struct Call {
         Kube *kube;
         char method[8];
-        char *path, *body, *what;
+        char *path, *body, *what, *advice;
         KubeCallback callback;
         void *userdata;
 } Call;
@@ -98,10 +100,26 @@ void kube_reply_decode(const HttpReply *http, const char *what, KubeCallback cal
         callback(userdata, &reply);
 }
 
+static void call_refused(const Call *call) {
+        char cause[REASON_SIZE], message[REASON_SIZE];
+
+        TEXT_FORMAT(cause, "the API server keeps answering 401: %s", call->advice);
+        TEXT_FORMAT(message, "Cannot %s: %s", call->what, cause);
+        call->callback(call->userdata,
+                       &(KubeReply){ .error = -EACCES, .status = 401, .cause = cause, .message = message });
+}
+
 static void on_reply(void *userdata, const HttpReply *http) {
         Call *call = userdata;
+        bool refused = http->error == 0 && http->status == 401;
 
-        kube_reply_decode(http, call->what, call->callback, call->userdata);
+        if (http->error == 0)
+                call->kube->n_refusals = refused ? call->kube->n_refusals + 1 : 0;
+        if (refused && call->advice && call->kube->n_refusals > REFUSALS_TRANSIENT)
+                call_refused(call);
+        else
+                kube_reply_decode(http, call->what, call->callback, call->userdata);
+        free(call->advice);
         free(call->path);
         free(call->body);
         free(call->what);
@@ -150,6 +168,7 @@ static void on_credentials(void *userdata, const Result *result) {
                 .client_cert_pem = credentials->client_cert_pem,
                 .client_key_pem = credentials->client_key_pem,
         };
+        call->advice = credentials->advice ? xstrdup(credentials->advice) : NULL;
         http_send(call->kube->http, &request, on_reply, call);
 }
 

@@ -15,6 +15,7 @@ typedef struct KubeCredentials {
         char *client_cert_pem;
         char *client_key_pem;
         char *token;
+        const char *advice; /* what to do if the server keeps refusing these; may be NULL */
 } KubeCredentials;
 
 /* Asked at each request. Answers, now or later, with a KubeCredentials in .data. */

@@ -200,10 +200,10 @@ static void test_errors_name_line_and_cure(void **state) {
 
 static void test_every_error_is_logged(void **state) {
         assert_refused(NULL, "cluster.type is not set");
-        assert_refused("type = none\r\n\r\n[nod]\r\nlabels = a=b\r\n[cluster]\r\ntype = eks\r\n", MAIN ":1: the key");
+        assert_refused("type = none\r\n\r\n[nod]\r\nlabels = a=b\r\n[cluster]\r\ntype = gke\r\n", MAIN ":1: the key");
         assert_contains(logged, MAIN ":3: unknown section");
         assert_null(strstr(logged, ":4:"));
-        assert_contains(logged, MAIN ":6: cluster.type: \"eks\" is not one of none, microk8s");
+        assert_contains(logged, MAIN ":6: cluster.type: \"gke\" is not one of none, microk8s, eks");
 }
 
 static void test_utf16(void **state) {

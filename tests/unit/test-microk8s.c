@@ -85,14 +85,19 @@ static void test_installation(void **state) {
         assert_string_equal(installation.version, "v1.34.3");
 }
 
+static void on_node_name(void *userdata, const Result *r) {
+        text_format(userdata, NAME_SIZE, "%s", r->error < 0 ? strerror(-r->error) : r->text);
+}
+
 static void test_node_name(void **state) {
         char name[NAME_SIZE];
 
         put("/proc/sys/kernel/hostname", "Web-1.Example\n");
-        assert_int_equal(cluster_microk8s.node_name(NULL, name, error), 0);
+        cluster_microk8s.node_name(NULL, (Done){ on_node_name, name });
         assert_string_equal(name, "web-1.example");
         put("/proc/sys/kernel/hostname", "(none)\n");
-        assert_int_equal(cluster_microk8s.node_name(NULL, name, error), -EINVAL);
+        cluster_microk8s.node_name(NULL, (Done){ on_node_name, name });
+        assert_string_equal(name, strerror(EINVAL));
 }
 
 static void test_template(void **state) {

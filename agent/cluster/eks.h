@@ -1,0 +1,31 @@
+#pragma once
+
+/* EKS: what its files offer each other, and the tests. */
+
+#include "aws/eks.h"
+#include "cluster/cluster.h"
+
+struct Eks {
+        ClusterOps ops;
+        EksCluster description; /* empty until eks_locate() succeeds */
+        bool is_current;        /* it is not merely what an earlier daemon was told */
+        char role[NAME_SIZE];
+        bool bootstrap_wanted;
+};
+
+void eks_init(Cluster *cluster);
+
+/* Fills in the description: from the settings, from the copy on disk, or by asking EKS. */
+void eks_locate(Cluster *cluster, Done done);
+/* The same, but asks EKS once even if there is a copy, as the cluster may have been made anew. */
+void eks_locate_afresh(Cluster *cluster, Done done);
+
+void eks_bootstrap(Cluster *cluster, const Invitation *invitation, Done done);
+void eks_cancel_bootstrap(Cluster *cluster, Done done);
+
+/* Whether `systemctl show` lists this unit as running or about to. */
+bool eks_unit_is_busy(const char *shown, const char *unit, bool is_oneshot);
+
+/* What the two bootstrappers are given. The arguments begin with `program`. */
+cJSON *eks_node_config(const Cluster *cluster);
+char **eks_script_arguments(const Cluster *cluster, const char *program);

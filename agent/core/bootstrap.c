@@ -1,0 +1,56 @@
+/* The way into EKS: learn the Node's name, and see to it that kubelet is started, once in each boot. */
+
+#include <errno.h>
+
+#include "core/internal.h"
+
+#define CREATION_POLL (10 * USEC_PER_SEC)
+#define BOOT_POLL USEC_PER_SEC
+
+static Step bootstrap_run;
+static Reply on_node_name, on_bootstrapped;
+
+void bootstrap_begin(Core *c) {
+        /* A kubelet that was started keeps its name. And the API server's absence must not hold up a reboot. */
+        if (c->saved.standing == STANDING_INSIDE)
+                bootstrap_run(c);
+        else
+                task_ask(c, DO(ACTION_NODE_NAME), on_node_name);
+}
+
+static bool bootstrap_is_held(Core *c, const Result *r, usec_t poll, Step *again) {
+        if (r->error == -EINPROGRESS) {
+                task_wait(c, core_patience(c, poll), again, "%s", r->message);
+                return true;
+        }
+        task_done_waiting(c);
+        if (task_failed(c, r))
+                task_retry(c, again);
+        return r->error < 0;
+}
+
+static void on_node_name(Core *c, const Result *r) {
+        if (bootstrap_is_held(c, r, CREATION_POLL, bootstrap_begin))
+                return;
+        TEXT_SET(c->saved.node, r->text);
+        c->saved.standing = STANDING_JOIN_RAN;
+        bootstrap_run(c);
+}
+
+static void bootstrap_run(Core *c) {
+        if (streq(c->saved.bootstrap_boot, c->boot_id)) {
+                join_await_ready(c);
+                return;
+        }
+        if (isempty(c->tasks[TASK_JOIN].waiting.text) && c->tasks[TASK_JOIN].retries == 0)
+                task_waiting_for(c, "the image's bootstrapper");
+        task_ask(c, DO(ACTION_JOIN), on_bootstrapped);
+}
+
+static void on_bootstrapped(Core *c, const Result *r) {
+        if (bootstrap_is_held(c, r, BOOT_POLL, bootstrap_run))
+                return;
+        TEXT_SET(c->saved.bootstrap_boot, c->boot_id);
+        c->saved.standing = STANDING_INSIDE;
+        join_await_ready(c);
+}
