@@ -24,10 +24,11 @@ static Api action_api(ActionType type) {
                 ActionType first;
                 Api api;
         } groups[] = {
-                { ACTION_IMDS_IDENTITY, API_IMDS },  { ACTION_PLACEMENTS, API_AUTOSCALING },
-                { ACTION_INSTANCES, API_EC2 },       { ACTION_TARGETS_REGISTER, API_ELB },
-                { ACTION_LEASE_READ, API_DYNAMODB }, { ACTION_REQUEST_SEND, API_SQS },
-                { ACTION_INSPECT, API_CLUSTER },     { ACTION_NODE_NAME, API_KUBERNETES },
+                { ACTION_IMDS_IDENTITY, API_IMDS },   { ACTION_PLACEMENTS, API_AUTOSCALING },
+                { ACTION_INSTANCES, API_EC2 },        { ACTION_STACK_SIGNAL, API_CLOUDFORMATION },
+                { ACTION_TARGETS_REGISTER, API_ELB }, { ACTION_LEASE_READ, API_DYNAMODB },
+                { ACTION_REQUEST_SEND, API_SQS },     { ACTION_INSPECT, API_CLUSTER },
+                { ACTION_NODE_NAME, API_KUBERNETES },
         };
         Api api = N_APIS;
 
