@@ -4,6 +4,8 @@
 
 /* Longer than a pass of the leader, so that a state in passing is not taken for the end. */
 #define STEADY_FOR (70 * SEC)
+#define STALE_AFTER (4 * MINUTE)
+#define INSPECTION (5 * MINUTE)
 #define LOOK_EVERY (5 * SEC)
 
 static char flaw[REASON_SIZE];
@@ -107,6 +109,44 @@ static bool quorum_is_lost_and_told(void) {
         return 2 * voters_left <= store_voters(store);
 }
 
+static bool others_are_terminated(const Entry *own) {
+        FOREACH(entry, world.roster.entries, world.roster.n_entries)
+                if (entry != own && machine_find(entry->instance)->state.value != INSTANCE_TERMINATED)
+                        return false;
+        return world.roster.n_entries > 1;
+}
+
+static const char *entry_staleness(const Entry *entry, const Machine *m) {
+        const Machine *leader = cluster_leader();
+        const Saved *saved = daemon_saved(m);
+
+        if (m->state.value == INSTANCE_TERMINATED)
+                return leader && store_serves(leader->k8s.store, leader) ? "is terminated" : NULL;
+        if (m->power != POWER_ON || entry->state == ENTRY_MEMBER)
+                return NULL;
+        if (entry->state == ENTRY_LEAVING)
+                return saved->standing == STANDING_INSIDE && !saved->withdrawn ? "waits, marked as leaving" : NULL;
+        if (saved->standing != STANDING_OUTSIDE)
+                return NULL;
+        if (saved->withdrawn)
+                return "has given up";
+        return others_are_terminated(entry) ? "has nobody left to join" : NULL;
+}
+
+/* An entry that is left standing bars the others. Timeouts would end most such deadlocks, and so hide them. */
+static void roster_check(void) {
+        FOREACH(entry, world.roster.entries, world.roster.n_entries) {
+                Machine *m = machine_find(entry->instance);
+                const char *staleness = entry_staleness(entry, m);
+
+                if (!staleness || m->entry_seen_at < world.now - 2 * LOOK_EVERY)
+                        m->entry_fine_at = world.now;
+                m->entry_seen_at = world.now;
+                if (world.now > m->entry_fine_at + STALE_AFTER)
+                        violate("stall: %s %s, and the roster still has its entry", m->id, staleness);
+        }
+}
+
 /* Only an emptied table can make muster's own protection look like someone else's. */
 static void operator_lift_protection(const Machine *leader) {
         char complaint[NAME_SIZE];
@@ -120,6 +160,13 @@ static void operator_lift_protection(const Machine *leader) {
         }
 }
 
+static bool is_inspected(const Machine *m) {
+        Status status = daemon_status(m);
+
+        return status.phase == PHASE_FAILED && !daemon_saved(m)->replace &&
+               world.now + m->clock_offset > status.phase_since + INSPECTION;
+}
+
 static void operator_look(void) {
         if (world.table_emptied_at != 0 && cluster_leader())
                 operator_lift_protection(cluster_leader());
@@ -128,6 +175,8 @@ static void operator_look(void) {
                         daemon_obey(m, VERB_REFOUND);
                 else if (streq(daemon_status(m).reason, cause_to_string(CAUSE_OPERATOR)))
                         daemon_obey(m, VERB_UNCORDON);
+                else if (is_inspected(m))
+                        fleet_terminate(m);
                 else if (is_asleep(m) && m->inside && dqlite_is_member(m))
                         machine_terminate(m, false); /* stopped is not terminated, so muster may not remove it */
 }
@@ -140,6 +189,7 @@ Outcome cluster_settle(usec_t limit) {
                 Outcome before = outcome;
 
                 operator_look();
+                roster_check();
                 outcome = !cluster_flaw()             ? OUTCOME_CONVERGED
                           : quorum_is_lost_and_told() ? OUTCOME_QUORUM_LOST
                                                       : OUTCOME_UNSETTLED;

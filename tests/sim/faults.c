@@ -203,7 +203,7 @@ void faults_storm(usec_t span) {
         weather->repeated_letters = sometimes(400);
         weather->bad_joins = sometimes(500);
         weather->failed_handovers = sometimes(400);
-        weather->bad_nodes = sometimes(100);
+        weather->bad_nodes = sometimes(250);
         weather->mishaps = sometimes(100);
         note(NULL, "* a storm begins");
 

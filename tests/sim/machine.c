@@ -37,6 +37,7 @@ Machine *machine_launch(Fleet *fleet) {
         m->known_at = world.now + draw_span(0, world.weather.lag);
         m->clock_offset = draw_span(-world.weather.skew, world.weather.skew);
         m->k8s.never_ready = chance(world.weather.bad_nodes);
+        m->k8s.firewalled = chance(world.weather.bad_nodes);
         m->imds_edition = 1;
         TEXT_FORMAT(m->id, "i-%s-%zu", fleet->name, world.n_machines + 1);
         address_of(m->host, m->address);
@@ -159,6 +160,9 @@ static void machine_tick(Machine *m) {
                 lagged_set(&m->state, INSTANCE_TERMINATED);
                 world.hosts[m->host] = NULL;
         }
+        /* Healing one machine parts it from those that are still partitioned. */
+        if (m->partitioned_until > world.now - SEC && m->partitioned_until <= world.now + SEC)
+                promise_blow(m);
         imds_tick(m);
         daemon_tick(m);
         if (m->power == POWER_ON)

@@ -30,6 +30,8 @@ static void fleet_vary(Fleet *fleet) {
                 settings->join_timeout = 6 * MINUTE;
         if (chance(500))
                 settings->drain_timeout = 2 * MINUTE;
+        if (chance(250))
+                settings->on_failure = ON_FAILURE_HOLD;
         settings->has_target_groups = chance(150);
         settings->on_rebalance = (RebalancePolicy) draw_below(3);
         settings->rebalance_expiry = 3 * MINUTE;

@@ -144,7 +144,8 @@ void microk8s_addons(Call *call) {
 void microk8s_probe(Call *call) {
         const Machine *issuer = world.hosts[host_of(call->action->answer->issuer)];
 
-        if (!issuer || issuer->power != POWER_ON || issuer->k8s.stopped || !machines_connect(issuer, call->machine)) {
+        if (!issuer || issuer->power != POWER_ON || issuer->k8s.stopped || !machines_connect(issuer, call->machine) ||
+            call->machine->k8s.firewalled) {
                 call_fail(call, -ETIMEDOUT, "the issuer's ports cannot be reached");
                 call->takes = 5 * SEC;
         }

@@ -42,8 +42,10 @@ judge() {
                 echo "    scenario $scenario fails"
         fi
 
-        read -r finding < <(build/sim 1 "$seeds" 2>&1 & echo $! >sim.pid; wait)
-        kill "$(cat sim.pid)" 2>/dev/null
+        exec 3< <(exec build/sim 1 "$seeds" 2>&1)
+        read -r finding <&3
+        kill $! 2>/dev/null
+        exec 3<&-
         if [[ $finding == seed\ * ]]; then
                 echo "    ${finding:0:150}"
         elif [[ $by_seeds == seeds ]]; then
@@ -81,7 +83,7 @@ mutant() {
 }
 
 build || exit
-if ! scenario_passes '*' || ! build/sim 1 "$seeds" >seeds.log; then
+if [[ -z $only ]] && ! { scenario_passes '*' && build/sim 1 "$seeds" >seeds.log; }; then
         echo "The intact core fails; run \`make sim\` first." >&2
         exit 1
 fi

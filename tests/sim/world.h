@@ -127,7 +127,7 @@ typedef struct Microk8s {
         usec_t proxy_refreshes_at;
 
         Node *node;
-        bool never_ready;
+        bool never_ready, firewalled;
         usec_t pods_end[PODS_PER_NODE]; /* 0: no pod; USEC_NEVER: it runs */
 } Microk8s;
 
@@ -196,7 +196,7 @@ struct Machine {
         Daemon daemon;
 
         /* For the assignment of blame. */
-        usec_t hindered_at, probed_at, roster_seen_at, changes_since, downed_at;
+        usec_t hindered_at, probed_at, roster_seen_at, changes_since, downed_at, entry_seen_at, entry_fine_at;
         bool inside, founded, refounded, forced, downed_blindly;
         unsigned n_aws_calls;
 };

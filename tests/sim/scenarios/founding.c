@@ -45,11 +45,10 @@ SCENARIO(an_emptied_table_founds_nothing) {
 }
 
 SCENARIO(a_founders_slow_tag_lets_no_rival_found) {
-        Machine *first = launch(cp);
-
-        launch(cp);
+        fleet_scale(cp, 2);
         WITHIN(2 * MINUTE, world.roster.n_entries == 1);
-        first = machine_find(world.roster.entries[0].instance);
+        Machine *first = machine_find(world.roster.entries[0].instance);
+
         WITHIN(MINUTE, first->enrolled.value != ENROLLED_NOT);
         usec_t tagged_at = world.now;
 
