@@ -59,6 +59,8 @@ const ConfigKey config_keys[] = {
         { "drain", "maintenance_lead", "15m", SCOPE_ALWAYS, WAIT(maintenance_lead) },
 
         { "hooks", "timeout", "5m", SCOPE_ALWAYS, WAIT(hook_timeout) },
+
+        { "log", "cloudwatch_group", "", SCOPE_ALWAYS, &kind_optional, AT(cloudwatch_group), .rule = &rule_log_group },
 };
 const size_t n_config_keys = ELEMENTSOF(config_keys);
 

@@ -140,7 +140,7 @@ static bool string_replace(char **field, char *text) {
 }
 
 static bool string_parse(const ConfigKey *key, const char *text, void *field, char *error) {
-        return rule_check(key->rule, text, error) && string_replace(field, xstrdup(text));
+        return (isempty(text) || rule_check(key->rule, text, error)) && string_replace(field, xstrdup(text));
 }
 
 static char *string_format(const ConfigKey *key, const void *field) {
@@ -193,6 +193,7 @@ const KeyKind kind_flag = { flag_parse, flag_format, false };
 const KeyKind kind_span = { span_parse, span_value_format, false };
 const KeyKind kind_name = { name_parse, name_format, false };
 const KeyKind kind_string = { string_parse, string_format, false };
+const KeyKind kind_optional = { string_parse, string_format, true };
 const KeyKind kind_list = { list_parse, list_format, true };
 const KeyKind kind_labels = { labels_value_parse, string_format, true };
 const KeyKind kind_taints = { labels_value_parse, string_format, true };
@@ -211,6 +212,10 @@ static bool is_cluster(const char *text) {
 
 static bool is_table(const char *text) {
         return is_made_of(text, "._-", 3, 255);
+}
+
+static bool is_log_group(const char *text) {
+        return is_made_of(text, "._-/#", 1, 512);
 }
 
 static bool is_queue(const char *text) {
@@ -244,6 +249,7 @@ static bool is_target_group(const char *text) {
 
 const TextRule rule_cluster = { is_cluster, "a cluster name: up to 255 letters, digits, spaces and ._-+/@", false };
 const TextRule rule_table = { is_table, "a table name: 3 to 255 letters, digits, '.', '_' and '-'", false };
+const TextRule rule_log_group = { is_log_group, "a log group's name: up to 512 letters, digits and ._-/#", false };
 const TextRule rule_queue = { is_queue, "a standard queue's URL or name: up to 80 letters, digits, '_' and '-'",
                               false };
 const TextRule rule_hook = { is_hook, "a hook name: up to 255 letters, digits, '_', '-' and '/'", false };

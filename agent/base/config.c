@@ -253,6 +253,7 @@ void config_done(Config *config) {
         strv_free(config->addons);
         strv_free(config->api_names);
         strv_free(config->target_groups);
+        free(config->cloudwatch_group);
         free(config->labels);
         free(config->taints);
         free(config->eks_endpoint);

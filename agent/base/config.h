@@ -15,6 +15,7 @@ typedef struct Config {
         Settings settings;
         char *table, *queue;                         /* NULL: the cluster's name */
         char **addons, **api_names, **target_groups; /* NULL when empty */
+        char *cloudwatch_group;                      /* empty for none; never NULL */
         char *labels, *taints;                       /* canonical and comma-joined; never NULL */
 
         char *eks_endpoint, *eks_ca_file, *eks_service_cidr; /* all NULL: ask EKS */

@@ -22,6 +22,8 @@ static struct {
         const char *names[FIELDS_MAX];
         char fields[FIELDS_MAX][320];
         size_t n_fields;
+        void (*copier)(void *userdata, const char *severity, const char *text);
+        void *userdata;
 } logger;
 
 /* The variable is inherited, so it counts only if it names our own stderr. */
@@ -51,6 +53,11 @@ void log_set_field(const char *name, const char *value) {
         logger.names[i] = name;
         logger.n_fields = MAX(logger.n_fields, i + 1);
         TEXT_FORMAT(logger.fields[i], "%s=%s", name, value);
+}
+
+void log_set_copier(void (*copier)(void *userdata, const char *severity, const char *text), void *userdata) {
+        logger.copier = copier;
+        logger.userdata = userdata;
 }
 
 /* The length of the printable character at `s`, or 0. */
@@ -101,8 +108,7 @@ static int journal_write(int level, const char *text) {
         return sd_journal_sendv(fields, (int) (3 + logger.n_fields));
 }
 
-static void stderr_write(int level, const char *text) {
-        const char *severity = level <= LOG_ERR ? "error: " : level == LOG_WARNING ? "warning: " : "";
+static void stderr_write(const char *severity, const char *text) {
         struct timespec now;
         char stamp[32];
         struct tm tm;
@@ -129,7 +135,10 @@ int log_full(int level, int error, const char *format, ...) {
         va_end(ap);
 
         _cleanup_free_ char *text = text_printable(line);
+        const char *severity = level <= LOG_ERR ? "error: " : level == LOG_WARNING ? "warning: " : "";
         if (!logger.journal || journal_write(level, text) < 0)
-                stderr_write(level, text);
+                stderr_write(severity, text);
+        if (logger.copier && level != LOG_DEBUG)
+                logger.copier(logger.userdata, severity, text);
         return -abs(error);
 }

@@ -13,6 +13,9 @@ void log_open(bool timestamps);
 /* Adds NAME=value to every later journal entry. `name` must outlive the log. */
 void log_set_field(const char *name, const char *value);
 
+/* Also hands every entry but debugging ones to `copier`, already made printable. NULL ends that. */
+void log_set_copier(void (*copier)(void *userdata, const char *severity, const char *text), void *userdata);
+
 /* Returns the error, made negative. %m formats it. */
 int log_full(int level, int error, const char *format, ...) _printf_(3, 4);
 

@@ -17,8 +17,7 @@
 
 typedef struct Errand {
         Daemon *daemon;
-        uint64_t action;
-        ActionType type;
+        Action *action;
 } Errand;
 
 static void daemon_feed(Daemon *d, Event event) {
@@ -29,12 +28,13 @@ static void daemon_feed(Daemon *d, Event event) {
 
 static void on_result(void *userdata, const Result *result) {
         _cleanup_free_ Errand *errand = userdata;
+        _cleanup_free_ Action *action = errand->action;
         Daemon *d = errand->daemon;
 
-        d->n_unawaited -= errand->action == 0;
-        metrics_count_result(&d->metrics, errand->type, result->error);
+        d->n_unawaited -= action->id == 0;
+        metrics_count_result(&d->metrics, action->type, result->error);
         if (!d->closed)
-                daemon_feed(d, (Event){ .type = EVENT_RESULT, .action = errand->action, .result = result });
+                daemon_feed(d, (Event){ .type = EVENT_RESULT, .action = action->id, .result = result });
 }
 
 /* A failure stops only those steps that ask for ACTION_SAVE: with a full disk, hooks are still answered. */
@@ -61,18 +61,43 @@ static void console_write(const char *text) {
                 dprintf(fd, "muster: %s\n", printable);
 }
 
-static void daemon_start_action(Daemon *d, const Action *action) {
+/* After one of these, the instance may be gone at any moment. */
+static bool action_is_last_word(const Daemon *d, const Action *action) {
+        return action->type == ACTION_SET_UNHEALTHY ||
+               (action->type == ACTION_HOOK_COMPLETE && streq(action->instance, d->identity.instance) &&
+                (action->flag || streq(action->name, d->config->settings.terminate_hook)));
+}
+
+static void errand_perform(void *userdata, const Result *result) {
+        Errand *errand = userdata;
+
+        if (errand->daemon->closed)
+                done_fail((Done){ on_result, errand }, -ECANCELED, "The daemon is stopping.");
+        else
+                daemon_perform(errand->daemon, errand->action, (Done){ on_result, errand });
+}
+
+/* Takes over the action. */
+static void daemon_start_action(Daemon *d, Action *action) {
         if (action->type == ACTION_LOG) {
                 log_full((int) action->level, 0, "%s", action->text);
                 if (action->level == LEVEL_ERROR)
                         console_write(action->text);
+                free(action);
                 return;
         }
         if (action->type == ACTION_PROGRAMS)
                 metrics_count_event(&d->metrics, action->name);
         d->n_unawaited += action->id == 0;
-        daemon_perform(d, action,
-                       (Done){ on_result, xmemdup(&(Errand){ d, action->id, action->type }, sizeof(Errand)) });
+
+        Done perform = { errand_perform, xmemdup(&(Errand){ d, action }, sizeof(Errand)) };
+        shipper_flush(action_is_last_word(d, action) ? d->shipper : NULL, perform);
+}
+
+static void on_log_flushed(void *userdata, const Result *result) {
+        Daemon *d = userdata;
+
+        sd_event_exit(d->event, 0);
 }
 
 void daemon_flush(Daemon *d) {
@@ -83,7 +108,7 @@ void daemon_flush(Daemon *d) {
         d->performing = true;
         for (;;) {
                 daemon_save(d);
-                _cleanup_free_ Action *action = core_take_action(d->core);
+                Action *action = core_take_action(d->core);
                 if (!action)
                         break;
                 daemon_start_action(d, action);
@@ -93,8 +118,10 @@ void daemon_flush(Daemon *d) {
         status_publish(d);
 
         usec_t wakeup = MIN(core_next_wakeup(d->core), d->stop_deadline);
-        if (clock_boottime() >= d->stop_deadline || (core_has_stopped(d->core) && d->n_unawaited == 0))
+        if (clock_boottime() >= d->stop_deadline)
                 sd_event_exit(d->event, 0);
+        else if (core_has_stopped(d->core) && d->n_unawaited == 0)
+                shipper_flush(d->shipper, (Done){ on_log_flushed, d });
         sd_event_source_set_time(d->timer, (uint64_t) wakeup);
         sd_event_source_set_enabled(d->timer, SD_EVENT_ONESHOT);
 }
@@ -176,6 +203,8 @@ static int daemon_open_loop(Daemon *d) {
         d->runner = runner_new(d->event);
         d->imds = imds_new(d->http);
         d->aws = aws_new(d->http, d->imds);
+        if (!isempty(d->config->cloudwatch_group))
+                d->shipper = shipper_new(d->event, d->aws, d->config->cloudwatch_group, &d->identity);
         d->cluster = (Cluster){
                 .config = d->config,
                 .identity = &d->identity,
@@ -211,6 +240,7 @@ static void daemon_close(Daemon *d) {
         if (d->http)
                 http_free(d->http);
 
+        shipper_free(d->shipper);
         if (d->cluster.ops)
                 cluster_done(&d->cluster);
         control_close(d);

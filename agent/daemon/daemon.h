@@ -7,6 +7,7 @@
 #include "cluster/cluster.h"
 #include "core/core.h"
 #include "daemon/metrics.h"
+#include "daemon/shipper.h"
 
 #define STATUS_FILE RUNTIME_DIR "/status.json"
 #define LOCK_FILE RUNTIME_DIR "/daemon.lock"
@@ -28,6 +29,7 @@ typedef struct Daemon {
         Queue *queue; /* made at first use, since its default name is discovered */
         Cluster cluster;
         Control *control;
+        Shipper *shipper; /* NULL without log.cloudwatch_group */
 
         Saved on_disk;
         int save_error;

@@ -94,3 +94,57 @@ def test_a_failure_outlives_its_instance(world, webhook):
     assert re.search(r'^muster: Failed: .*no "disk"', (node.root / "dev/console").read_text(), re.M)
     item = world.table.get(f"node#{node.id}")
     assert item["phase"] == "failed" and 'no "disk"' in item["last_error"] and item["expires"]
+
+
+def test_a_launch_error_raises_the_alarm(world, webhook):
+    group = world.group("web", settings=TABLE, programs={"alarm/50-webhook": WEBHOOK_PROGRAM})
+    node = group.launch(prepare=lambda node: node.write("etc/muster/webhook-url", webhook.url, 0o600))
+    leader(world)
+    world.queue.publish(group.messages.notification("LAUNCH_ERROR", "", "InsufficientInstanceCapacity"))
+    ((_, post),) = node.wait(lambda: webhook.posts, "a post")
+    assert "muster alarm" in post["text"] and "InsufficientInstanceCapacity" in post["text"]
+
+
+def logging_group(world, **options):
+    group = world.group("web", settings={"log.cloudwatch_group": "/muster/shop"}, **options)
+    group.suspend_replacement()
+    return group
+
+
+@pytest.mark.parametrize("end", ["ABANDON", "CONTINUE"])
+def test_the_log_is_in_cloudwatch_before_the_last_hook_is_answered(world, end):
+    world.logs.create_group("/muster/shop")
+    event, hook = ("pre-join", "muster-launch") if end == "ABANDON" else ("post-drain", "muster-terminate")
+    gate = world.faults.gate(action="CompleteLifecycleAction", when=lambda call: hook in str(call.params))
+    group = logging_group(world, programs={f"{event}/10-last": "echo last words; exit 1"})
+    node = group.launch()
+    if end == "CONTINUE":
+        in_service(node)
+        group.scale(0)
+    gate.wait()
+    lines = world.logs.lines("/muster/shop", node.id)
+    assert "is starting" in lines[0] and "10-last: last words" in lines
+    assert len(lines) == len(set(lines))
+    gate.release()
+    assert node.wait_hook(hook).outcome == end
+
+
+def test_a_silent_cloudwatch_holds_no_hook(world):
+    world.faults.hang(service="logs")
+    group = logging_group(world)
+    (node,) = in_service(group.launch())
+    group.scale(0)
+    assert node.wait_hook("muster-terminate").outcome == "CONTINUE"
+
+
+def test_while_cloudwatch_fails_the_newest_lines_are_kept(world):
+    chatter = {f"pre-join/{n}-talk": f"for i in $(seq 40); do printf '{n} %04000d\\n' $i; done" for n in range(10, 20)}
+    node = logging_group(world, programs=chatter).launch()
+    in_service(node)
+    node.wait_log("Cannot copy the log to CloudWatch")
+
+    world.logs.create_group("/muster/shop")
+    lines = until(lambda: world.logs.lines("/muster/shop", node.id), "the buffered lines", 120)
+    assert "earlier lines were dropped" in lines[0] and sum(map(len, lines)) < 256 * 1024
+    assert any(line.startswith("19-talk") for line in lines) and not any(line.startswith("10-talk") for line in lines)
+    assert node.log().count("Cannot copy the log") == 1

@@ -15,6 +15,7 @@ World (world.py; the fixture `world`; the cluster, table, queue and topic are ca
     group(name, hooks=, tags=, **template), launch(**template) outside any group, instances, tagged(key)
     template: image, settings, programs, record_hooks, prepare, start_agent, environment, spot, zone, address
     calls(**match), everything_readable(), client(service, instance), use_tls(), clock.offset, front.allowed
+    logs: create_group(name) lines(group, stream)
     table: items() get put delete clear drop create
     queue: send(body, sender), publish(body) through SNS, depth(), set_visibility, subscribed, url, drop create
     ec2.page_size, ec2.tag_lag, autoscaling.page_size, elb.target_group(name, draining_seconds).state(id)

@@ -22,6 +22,7 @@ from rig.aws.front import Front, form_service
 from rig.aws.group import Group
 from rig.aws.imds import Imds
 from rig.aws.lifecycle import Hook, muster_hooks
+from rig.aws.logs import Logs
 from rig.aws.queue import Queue
 from rig.aws.table import Table
 from rig.instance import Instance, Template, new_instance_id
@@ -47,6 +48,7 @@ class World:
         self.queue = Queue(self.account, cluster, lambda: self.front.url)
         self.ec2 = Ec2(self.account)
         self.elb = LoadBalancing(self.account, self.ec2)
+        self.logs = Logs(self.account)
         self.autoscaling = AutoScaling()
         self.cloudformation = CloudFormation(self.account)
         self.front.services |= {
@@ -55,6 +57,7 @@ class World:
             "dynamodb": self.table.serve,
             "ec2": form_service(self.account, self.ec2),
             "elasticloadbalancing": form_service(self.account, self.elb),
+            "logs": self.logs.serve,
             "sqs": self.queue.serve,
         }
 

@@ -54,7 +54,7 @@ static void test_defaults(void **state) {
                             "join_timeout = 15m\non_failure = abandon\ntarget_groups =\n\n"
                             "[drain]\ntimeout = 10m\nforce = yes\nvolume_timeout = 2m\non_rebalance = report\n"
                             "rebalance_expiry = 30m\nmaintenance_lead = 15m\n\n"
-                            "[hooks]\ntimeout = 5m\n");
+                            "[hooks]\ntimeout = 5m\n\n[log]\ncloudwatch_group =\n");
 
         assert_int_equal(load("[cluster]\ntype = none", &config), 0);
         assert_string_equal(logged, "");

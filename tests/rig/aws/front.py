@@ -24,6 +24,7 @@ NODE_ACTIONS = frozenset(
         "dynamodb": "DeleteItem GetItem PutItem UpdateItem",
         "ec2": "CreateTags DeleteTags DescribeInstances DescribeTags",
         "elasticloadbalancing": "DeregisterTargets DescribeTargetHealth RegisterTargets",
+        "logs": "CreateLogStream PutLogEvents",
         "sqs": "DeleteMessage GetQueueUrl ReceiveMessage SendMessage",
     }.items()
     for action in actions.split()

@@ -15,7 +15,7 @@ from rig.aws.server import Request, Response
 Params = dict[str, Any]
 
 JSON_TYPE = "application/x-amz-json-1.0"
-JSON_TARGETS = {"sqs": "AmazonSQS", "dynamodb": "DynamoDB_20120810"}
+JSON_TARGETS = {"sqs": "AmazonSQS", "dynamodb": "DynamoDB_20120810", "logs": "Logs_20140328"}
 FORM_MODELS = {
     "autoscaling": "autoscaling",
     "cloudformation": "cloudformation",
@@ -47,15 +47,19 @@ class AwsError(Exception):
         self.code, self.message, self.status = code, message, status
 
 
+def json_type(service: str) -> str:
+    return "application/x-amz-json-1.1" if service == "logs" else JSON_TYPE
+
+
 def refusal(service: str, cause: str, message: str) -> AwsError:
     """The error with which `service` reports `cause`. SQS speaks JSON but kept its form-era codes."""
-    status, code = _CAUSES[cause][{"ec2": 1, "dynamodb": 2}.get(service, 0)]
+    status, code = _CAUSES[cause][{"ec2": 1, "dynamodb": 2, "logs": 2}.get(service, 0)]
     return AwsError("RequestThrottled" if (service, cause) == ("sqs", "throttled") else code, message, status)
 
 
 def error_response(service: str, error: AwsError) -> Response:
     fault = "Sender" if error.status < 500 else "Receiver"
-    if service == "dynamodb":
+    if service in ("dynamodb", "logs"):
         body = {"__type": f"com.amazon.coral.service#{error.code}", "message": error.message}
         return Response(error.status, json.dumps(body).encode(), JSON_TYPE)
     if service == "sqs":
@@ -77,7 +81,7 @@ def decode(service: str, request: Request) -> tuple[str, Params]:
     """Return a request's action, and its parameters as boto3 would take them."""
     content_type = request.headers.get("content-type", "").partition(";")[0]
     try:
-        if service in JSON_TARGETS and content_type == JSON_TYPE:
+        if service in JSON_TARGETS and content_type == json_type(service):
             prefix, _, action = request.headers.get("x-amz-target", "").partition(".")
             if prefix == JSON_TARGETS[service]:
                 return action, dict(json.loads(request.body))
