@@ -45,6 +45,20 @@ SCENARIO(a_leaver_unmarks_itself_when_a_member_falls_silent) {
         THROUGHOUT(2 * MINUTE, !leaver->k8s.stopped);
 }
 
+SCENARIO(a_leaver_takes_the_turn_again_after_a_failed_look) {
+        cluster_up(3, 0);
+        Machine *leaver = member_with(MEMBER_VOTER, NULL);
+
+        cp->suspended = true;
+        fleet_terminate(leaver);
+        WITHIN(2 * MINUTE, has_entry(leaver, ENTRY_LEAVING));
+        world.weather.failing[ACTION_MEMBERS] = true;
+        WITHIN(10 * SEC, has_entry(leaver, ENTRY_MEMBER));
+        world.weather.failing[ACTION_MEMBERS] = false;
+        WITHIN(MINUTE, leaver->k8s.stopped);
+        assert_true(has_entry(leaver, ENTRY_LEAVING));
+}
+
 SCENARIO(all_three_are_replaced_at_once_and_the_quorum_holds) {
         cluster_up(3, 0);
         Store *store = cluster_store();
