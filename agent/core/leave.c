@@ -42,6 +42,7 @@ static void leave_finish(Core *c, Standing standing) {
 static void leave_begin(Core *c) {
         Standing standing = c->saved.standing;
 
+        c->leaver.has_turn = false;
         if (c->settings.type == CLUSTER_EKS && standing == STANDING_JOIN_RAN) {
                 core_tell(c, DO(ACTION_JOIN_CANCEL));
                 leave_finish(c, STANDING_OUTSIDE);
@@ -147,8 +148,10 @@ static void leave_commit(Core *c) {
 static void on_members(Core *c, const Result *r) {
         Members *members = &c->leaver.members;
         const Saved *s = &c->saved;
+        bool has_turn = c->leaver.has_turn;
         char why[REASON_SIZE];
 
+        c->leaver.has_turn = false;
         if (task_failed(c, r)) {
                 /* Left running when forced: if it is only being stopped, its return may restore the quorum. */
                 if (leave_is_forced(c) || (!s->was_ready && streq(s->generation, s->own_generation)))
@@ -162,7 +165,7 @@ static void on_members(Core *c, const Result *r) {
         bool listed = members_find(members, c->identity.address);
         if (listed && members->n == 1)
                 leave_as_last(c);
-        else if (!listed || (c->leaver.has_turn && members_can_spare(members, c->identity.address, why)))
+        else if (!listed || (has_turn && members_can_spare(members, c->identity.address, why)))
                 leave_commit(c);
         else if (leave_is_forced(c)) {
                 core_log(c, LEVEL_WARNING, "The deadline is near: leaving dqlite without waiting any longer.");
@@ -171,7 +174,6 @@ static void on_members(Core *c, const Result *r) {
                 leave_wait(c, why);
         else
                 task_need(c, DO(ACTION_ROSTER_READ), on_roster, leave_check);
-        c->leaver.has_turn = false;
 }
 
 static void on_roster(Core *c, const Result *r) {
