@@ -121,7 +121,7 @@ mutant "a leaver does its waiting as a member" \
         leave.c 's/else if (!members_can_spare(/else if (s->marked \&\& !members_can_spare(/; s/if (c->saved.marked || !c->saved.settled)/if (!c->saved.settled)/'
 
 mutant "a leaver unmarks its entry when it must wait after all" \
-        a_leaver_unmarks_itself_when_a_member_falls_silent seeds \
+        a_leaver_unmarks_itself_when_a_member_falls_silent scenario-only \
         leave.c 's/if (!own || own->state == ENTRY_MEMBER) {/if (!own || own->state != ENTRY_JOINING) {/'
 
 mutant "the last member holds its hook" \
