@@ -53,6 +53,7 @@ SCENARIO(a_leaver_takes_the_turn_again_after_a_failed_look) {
         fleet_terminate(leaver);
         WITHIN(2 * MINUTE, has_entry(leaver, ENTRY_LEAVING));
         world.weather.failing[ACTION_MEMBERS] = true;
+        next_call(leaver, ACTION_ROSTER_WRITE)->fate = CALL_LOSES_REPLY;
         WITHIN(10 * SEC, has_entry(leaver, ENTRY_MEMBER));
         world.weather.failing[ACTION_MEMBERS] = false;
         WITHIN(MINUTE, leaver->k8s.stopped);
