@@ -88,6 +88,10 @@ class Kubelet:
             return  # Only a finalizer keeps it.
         killed = time.time() >= datetime.fromisoformat(metadata["deletionTimestamp"]).timestamp()
         if killed or self._seconds_known(pod) >= manifests.behaviour(pod).shutdown:
+            if metadata.get("finalizers"):  # Only then does anyone get to see the final phase.
+                api.patch(
+                    f"{manifests.pod_path(pod)}/status", {"status": {"phase": "Failed" if killed else "Succeeded"}}
+                )
             api.delete(manifests.pod_path(pod), {"gracePeriodSeconds": 0, "preconditions": {"uid": metadata["uid"]}})
 
     def _seconds_known(self, pod: Json) -> float:
