@@ -38,4 +38,4 @@ clean:
 	rm -rf $(BUILD)
 
 -include $(wildcard $(BUILD)/*/*.d $(BUILD)/*/*/*.d)
--include tests/tests.mk
+-include tests/tests.mk tests/sim/sim.mk

@@ -7,8 +7,8 @@ WORKERS ?= $(shell echo $$(( $(JOBS) < 4 ? 3 * $(JOBS) : 12 )))
 
 CHECKED := $(BUILD)/sanitized
 SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
-C_SOURCES := $(wildcard agent/*.c agent/*/*.c tests/*/*.c)
-C_HEADERS := $(wildcard agent/*/*.h tests/*/*.h)
+C_SOURCES := $(wildcard agent/*.c agent/*/*.c tests/*/*.c tests/*/*/*.c)
+C_HEADERS := $(wildcard agent/*/*.h tests/*/*.h tests/*/*/*.h)
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test-*.c))
 SUBMAKE = $(MAKE) --no-print-directory -s -j$(JOBS)
 PYTEST = cd tests && MUSTER=$(abspath $(CHECKED))/muster $(TOOLS)/python -m pytest -n $(WORKERS) --dist worksteal
@@ -27,6 +27,7 @@ test: E2E ?= -m 'not slow'
 test test-full: setup
 	@$(SUBMAKE) lint check-symbols
 	@$(SUBMAKE) unit
+	@$(SUBMAKE) sim
 	@$(SUBMAKE) sanitized
 	$(PYTEST) $(E2E)
 
@@ -63,7 +64,7 @@ check-python:
 	cd tests && $(TOOLS)/ruff check --quiet . && $(TOOLS)/ruff format --quiet --diff . && $(TOOLS)/mypy
 
 check-shell:
-	shellcheck .ci/run $(wildcard tests/*.sh)
+	shellcheck .ci/run $(wildcard tests/*.sh tests/*/*.sh) packaging/monitoring/post-to-webhook
 
 check-symbols: $(BUILD)/muster
 	tests/check-symbols.sh $< $(filter $(BUILD)/agent/core/%,$(OBJECTS))
