@@ -161,7 +161,12 @@ static void transfer_finish(Transfer *t, CURLcode code) {
                 TEXT_FORMAT(cause, "the reply exceeds its limit of %zu bytes, or %d of headers", t->size_max,
                             HEADER_BYTES_MAX);
                 transfer_fail_at_host(t, -EFBIG, cause);
-        } else if (code != CURLE_OK)
+        } else if (code == CURLE_SSL_CONNECT_ERROR)
+                /* Also curl's word for another authority of the same name, such as another cluster's. */
+                transfer_fail_at_host(t, -EIO,
+                                      "the TLS handshake failed; the server hung up, or its certificate is not from "
+                                      "the expected authority");
+        else if (code != CURLE_OK)
                 /* Not curl's error buffer, which can quote the URL. */
                 transfer_fail_at_host(t, errno_from_curl(code), curl_easy_strerror(code));
         else
