@@ -12,15 +12,16 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol, Self
+from typing import TYPE_CHECKING, Any, Protocol, Self, Unpack
 
 from rig.aws.agent import SANITIZER_REPORT, Agent
+from rig.aws.faults import Match
+from rig.aws.imds import TARGET_STATE, Imds
 from rig.aws.processes import MARKER, Processes
 from rig.wait import until
 
 if TYPE_CHECKING:
     from rig.aws.ec2 import Record
-    from rig.aws.imds import Imds
     from rig.aws.lifecycle import Action, Member
     from rig.world import World
 
@@ -86,7 +87,7 @@ def new_instance_id() -> str:
 class Instance:
     """Work on the machine runs in order on a thread of its own. The `begin_` methods do not wait for it."""
 
-    def __init__(self, world: "World", template: Template, record: "Record", imds: "Imds", root: Path) -> None:
+    def __init__(self, world: "World", template: Template, record: "Record", imds: Imds, root: Path) -> None:
         self.template, self.record, self.imds, self.root = template, record, imds, root
         self.id, self.address, self.hostname, self.zone = record.id, record.address, record.hostname, record.zone
         self.machine = Machine(self.id, self.address, self.hostname, self.zone, root, "")
@@ -222,6 +223,26 @@ class Instance:
 
     def wait_log(self, text: str, timeout: float = 60) -> None:
         self.wait(lambda: text in self.log(), f"'{text}' in the log", timeout)
+
+    def wait_status(self, key: str, text: str, timeout: float = 60) -> str:
+        """Wait until a field of the status, such as waiting_for, contains `text`, and return all of it."""
+
+        def field() -> str | None:
+            value = self.status().get(key) or ""
+            return value if text in value else None
+
+        return self.wait(field, f"'{text}' in {key}", timeout)
+
+    def wait_calls(self, count: int, **match: Unpack[Match]) -> None:
+        """Wait for `count` further AWS calls: evidence that the agent has gone round a loop again."""
+        match["instance"] = self
+        goal = len(self._world.calls(**match)) + count
+        self.wait(lambda: len(self._world.calls(**match)) >= goal, f"{count} more call(s) to AWS")
+
+    def wait_polls(self, count: int) -> None:
+        """Wait for `count` further looks at the target lifecycle state, which even an idle agent takes each second."""
+        goal = self.imds.requests[TARGET_STATE] + count
+        self.wait(lambda: self.imds.requests[TARGET_STATE] >= goal, f"{count} more poll(s) of IMDS")
 
     def start_agent(self) -> None:
         self._thread.submit(self._start_agent).result()

@@ -27,6 +27,7 @@ class Queue:
         self._account = account
         self._endpoint = endpoint
         self._senders: dict[str, str] = {}
+        self._overrides: Params = {"WaitTimeSeconds": 0}
         self._arrival = threading.Condition()
         self.create()
         backend.ask(account, "sns", "CreateTopic", Name=name)
@@ -48,7 +49,8 @@ class Queue:
             self._ask("DeleteQueue")
 
     def set_visibility(self, seconds: int) -> None:
-        self._ask("SetQueueAttributes", Attributes={"VisibilityTimeout": str(seconds)})
+        """Bring back undeleted messages after `seconds`, whatever their reader asks for, to save tests the wait."""
+        self._overrides["VisibilityTimeout"] = seconds
 
     def send(self, body: str | Params, sender: "Instance | str" = OPERATOR) -> None:
         """Put a raw message on the queue, as if `sender` (an instance, or any instance id) had sent it."""
@@ -88,7 +90,7 @@ class Queue:
             raise AwsError("InvalidParameterValue", f"Value {seconds} for parameter WaitTimeSeconds is invalid.")
         deadline = time.monotonic() + seconds
         while not call.request.client_gone():
-            response = backend.forward(self._account, "sqs", call.action, call.params | {"WaitTimeSeconds": 0})
+            response = backend.forward(self._account, "sqs", call.action, call.params | self._overrides)
             if response.status != 200:
                 return response
             messages = json.loads(response.body).get("Messages", [])
