@@ -87,13 +87,13 @@ static void round_consider(Round *round, const Pod *pod, const Tenant *tenant, c
                 grace = MIN(grace, u->end - u->now - GRACE_MARGIN);
         if (pod->terminating && (tenant->grace_ends <= u->end || u->now >= u->end))
                 return;
-        if (u->now < tenant->next_try && !(by_force && !tenant->must_delete))
+        if (u->now < tenant->next_try && !(by_force && !tenant->deletion_tried))
                 return;
 
         *APPEND(round->evictions, round->n_evictions) = (Eviction){
                 .pod = *pod,
                 .grace = MAX(grace, GRACE_MIN),
-                .by_deletion = by_force || tenant->must_delete,
+                .by_deletion = by_force || tenant->namespace_terminating,
         };
 }
 
@@ -124,7 +124,7 @@ bool plan_note(Plan *plan, const Eviction *eviction, usec_t now, usec_t retry_pa
 
         if (!tenant)
                 return false;
-        tenant->must_delete = eviction->by_deletion;
+        tenant->deletion_tried = eviction->by_deletion;
         tenant->next_try = now + MAX(eviction->retry_after, retry_pause);
 
         switch (eviction->outcome) {
@@ -132,14 +132,14 @@ bool plan_note(Plan *plan, const Eviction *eviction, usec_t now, usec_t retry_pa
                 plan->edition++;
                 tenant->grace_ends = now + eviction->grace;
                 tenant->next_try = now + USEC_PER_SEC; /* a list may not show it yet */
-                if (!eviction->by_deletion || !tenant->refused || tenant->deletion_told)
+                if (!eviction->by_deletion || tenant->namespace_terminating || tenant->deletion_told)
                         break;
                 tenant->deletion_told = true;
                 return true;
         case EVICTION_GONE:
                 break;
         case EVICTION_NAMESPACE_TERMINATING:
-                tenant->must_delete = true;
+                tenant->namespace_terminating = true;
                 tenant->next_try = now;
                 break;
         case EVICTION_BLOCKED:

@@ -10,7 +10,8 @@ typedef struct Tenant {
         bool present;                     /* in the latest list */
         bool late;                        /* it was not in the first list */
         bool refused;                     /* an eviction was tried, in vain */
-        bool must_delete, deletion_told;
+        bool namespace_terminating;
+        bool deletion_tried, deletion_told;
         usec_t next_try;
         usec_t grace_ends; /* 0 until it is terminating */
         char blocker[NAME_SIZE];
