@@ -20,7 +20,7 @@ void elb_register(Aws *aws, char **target_groups, const char *instance, Done don
         elb_run(aws, &type, target_groups, instance, done);
 }
 
-/* Here and below, InvalidTarget (-ENXIO) means that the group does not have the instance. */
+/* Here and below, -ENXIO means that the group does not have the instance, or no longer exists. */
 void elb_deregister(Aws *aws, char **target_groups, const char *instance, Done done) {
         static const QueryType type = { AWS_ELB, "DeregisterTargets", .harmless = -ENXIO, .keep_going = true };
 

@@ -122,15 +122,16 @@ static void test_a_bad_page_spoils_the_list(void **state) {
 }
 
 static void test_deregistration_reaches_every_group(void **state) {
-        char a[] = "a", b[] = "b", c[] = "c";
+        char a[] = "a", b[] = "b", c[] = "c", d[] = "d";
 
         script_reply(400, FORM_ERROR("InvalidTarget", ""));
         script_reply(400, FORM_ERROR("TargetGroupNotFound", ""));
+        script_reply(400, FORM_ERROR("ValidationError", ""));
         script_reply(200, "<DeregisterTargetsResponse/>");
-        elb_deregister(aws, (char *[]){ a, b, c, NULL }, ID, RECORD);
-        assert_int_equal(outcome_await(), -ENOENT);
-        assert_string_equal(outcome.message, "elasticloadbalancing:DeregisterTargets on b: TargetGroupNotFound");
-        assert_contains(sent(2), "TargetGroupArn=c&");
+        elb_deregister(aws, (char *[]){ a, b, c, d, NULL }, ID, RECORD);
+        assert_int_equal(outcome_await(), -EREMOTEIO);
+        assert_string_equal(outcome.message, "elasticloadbalancing:DeregisterTargets on c: ValidationError");
+        assert_contains(sent(3), "TargetGroupArn=d&");
 }
 
 static void test_update_expression(void **state) {
