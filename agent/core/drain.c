@@ -18,11 +18,14 @@ static usec_t drain_limit(const Core *c) {
         return departure_window(c).until - departure_leave_reserve(c);
 }
 
+static usec_t epilogue(const Core *c) {
+        return MIN(EPILOGUE_MAX, (drain_limit(c) - departure_window(c).since) / 10);
+}
+
 static Window pods_window(const Core *c) {
         Window hard = departure_window(c);
-        usec_t since = c->saved.drain_since, limit = drain_limit(c);
+        usec_t since = c->saved.drain_since, limit = drain_limit(c) - epilogue(c);
 
-        limit -= MIN(EPILOGUE_MAX, (limit - hard.since) / 10);
         if (!c->saved.pressed)
                 return (Window){ since, USEC_NEVER };
         if (since + c->settings.drain_timeout <= limit)
@@ -52,11 +55,12 @@ static usec_t stage_limit(const Core *c, bool going) {
         case DRAIN_PODS:
                 return going ? timeout : USEC_NEVER;
         case DRAIN_VOLUMES:
-                return MIN(s->volumes_since + c->settings.volume_timeout, going ? drain_limit(c) : USEC_NEVER);
+                return MIN(s->volumes_since + c->settings.volume_timeout,
+                           going ? drain_limit(c) - epilogue(c) : USEC_NEVER);
         case DRAIN_TARGETS:
                 return timeout;
         case DRAIN_POST_PROGRAMS:
-                return going ? drain_limit(c) : USEC_NEVER;
+                return going ? drain_limit(c) - epilogue(c) / 2 : USEC_NEVER;
         case DRAIN_NOT_BEGUN:
         case DRAIN_DONE:
                 break;
@@ -116,16 +120,20 @@ void drain_steer(Core *c, bool wants_cordon, bool wants_drain, bool final) {
         Saved *s = &c->saved;
         bool going = final || s->causes[CAUSE_SPOT_STOP];
         bool pressed = wants_drain && (going || s->causes[CAUSE_MAINTENANCE]);
+        bool graver = (pressed && !s->pressed) || (going && !s->going);
 
+        if (!wants_drain && streq(c->last_error, c->tasks[TASK_DRAIN].error.text))
+                c->last_error[0] = '\0';
         if (!wants_drain)
                 s->drain = DRAIN_NOT_BEGUN;
         else if (s->drain == DRAIN_NOT_BEGUN)
                 drain_begin(c, DRAIN_PRE_PROGRAMS);
-        else if (pressed && !s->pressed && s->drain != DRAIN_PRE_PROGRAMS)
-                drain_begin(c, DRAIN_PODS); /* pods may have come back since a drain that had no deadline */
-        else if (pressed && !s->pressed)
+        else if (graver && s->drain != DRAIN_PRE_PROGRAMS)
+                drain_begin(c, DRAIN_PODS); /* pods may have come back since the earlier drain */
+        else if (graver)
                 s->drain_since = c->now;
         s->pressed = pressed;
+        s->going = going;
 
         bool running = s->drain != DRAIN_NOT_BEGUN && s->drain != DRAIN_DONE;
         if (running && core_due(c, stage_limit(c, going)))
@@ -189,7 +197,8 @@ static void drain_run(Core *c) {
 }
 
 static void drain_pods(Core *c) {
-        if (!c->drain.is_cordoned) {
+        /* An admission webhook may refuse the cordon to the end, and the pods must still get their SIGTERM. */
+        if (!c->drain.is_cordoned && c->now < stretch_begins(c)) {
                 task_wait(c, 2 * POLL, drain_pods, "the Kubernetes API to take the cordon");
                 return;
         }
@@ -210,6 +219,7 @@ static void on_pods(Core *c, const Result *r) {
         _cleanup_free_ Eviction *evictions = round.evictions;
 
         if (round.n_remaining == 0) {
+                task_recover(c);
                 node_event(c, LEVEL_INFO, "Drained", "All pods that a drain moves are gone.");
                 c->saved.volumes_since = c->now;
                 stage_enter(c, DRAIN_VOLUMES);

@@ -88,6 +88,7 @@ typedef struct Saved {
         DrainStage drain;
         usec_t drain_since, volumes_since;
         bool pressed;   /* the drain runs against a deadline */
+        bool going;     /* after which the instance is gone or stopped */
         bool marked;    /* the roster may say that it is leaving */
         bool withdrawn; /* it has done all that it can to get out of the cluster */
 } Saved;

@@ -86,6 +86,7 @@ static const Field fields[] = {
         { "drain_since", FIELD_TIME, AT(drain_since) },
         { "volumes_since", FIELD_TIME, AT(volumes_since) },
         { "pressed", FIELD_BOOL, AT(pressed) },
+        { "going", FIELD_BOOL, AT(going) },
         { "marked", FIELD_BOOL, AT(marked) },
         { "withdrawn", FIELD_BOOL, AT(withdrawn) },
 };
