@@ -17,11 +17,18 @@ static bool record_is_current(const Core *c) {
         return c->recorded && c->recorded_phase == c->phase && streq(c->recorded_error, core_status(c).last_error);
 }
 
-void announce_steer(Core *c) {
-        bool recordable = c->settings.mode == COORDINATION_TABLE && c->saved.discovered;
+static bool record_is_due(const Core *c) {
+        return c->settings.mode == COORDINATION_TABLE && c->saved.discovered && !record_is_current(c);
+}
 
+/* False once a write has failed, so that nothing waits for a table that is down. */
+bool announce_is_recording(const Core *c) {
+        return record_is_due(c) && !c->tasks[TASK_RECORD].has_failed;
+}
+
+void announce_steer(Core *c) {
         task_keep(c, TASK_ANNOUNCE, c->herald.n_queue > 0, announce_next);
-        task_keep(c, TASK_RECORD, recordable && !record_is_current(c), record_write);
+        task_keep(c, TASK_RECORD, record_is_due(c), record_write);
 }
 
 static Announcement *announce_add(Core *c, const char *event) {

@@ -4,8 +4,9 @@
 
 /* The `failed` programs are told first, but may not keep a useless instance for long. */
 #define TELLING_MAX (5 * USEC_PER_MINUTE)
+#define RECORD_POLL (100 * USEC_PER_MSEC)
 
-static Step failure_tell, failure_replace;
+static Step failure_tell, failure_await_record, failure_replace;
 static Reply on_told, on_unhealthy;
 
 void failure_declare(Core *c, bool replace, const char *reason) {
@@ -38,7 +39,15 @@ static void failure_tell(Core *c) {
 
 static void on_told(Core *c, const Result *r) {
         task_failed(c, r);
-        c->saved.failure_told = true;
+        failure_await_record(c);
+}
+
+/* The log goes with the instance, which leaves its item as the only word on the cause. */
+static void failure_await_record(Core *c) {
+        if (announce_is_recording(c))
+                task_sleep(c, RECORD_POLL, failure_await_record);
+        else
+                c->saved.failure_told = true;
 }
 
 static void failure_replace(Core *c) {

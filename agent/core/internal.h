@@ -248,6 +248,7 @@ const Placement *placement_find(const Placement *placements, size_t n, const cha
 Name *group_names(const Group *groups, size_t n);
 
 void announce_steer(Core *c);
+bool announce_is_recording(const Core *c);
 void announce(Core *c, const char *event, const char *reason);
 /* The message, if any, is deleted once the programs have run. */
 void announce_peer(Core *c, bool launched, const char *peer, const char *receipt);

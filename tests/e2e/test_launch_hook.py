@@ -49,6 +49,20 @@ def test_join_timeout_abandons_with_the_cause(world, microk8s):
     assert world.table.get(f"node#{node.id}")["last_error"] == cause
 
 
+def test_the_cause_reaches_the_table_before_the_instance_is_given_up(world):
+    slow = world.faults.gate(times=None, action="UpdateItem", when=lambda call: "no disk" in str(call.params))
+    node = lone(world, programs=FAILING, settings={"coordination.mode": "table"})
+    slow.wait()
+    node.wait_phase("failed")
+    node.wait_polls(2)
+    assert node.hook("muster-launch").outcome is None
+
+    slow.release()
+
+    assert node.wait_hook("muster-launch").outcome == "ABANDON"
+    assert "no disk" in world.table.get(f"node#{node.id}")["last_error"]
+
+
 def test_a_table_that_is_down_does_not_keep_the_hook_from_its_answer(world):
     world.faults.error("InternalServerError", 500, service="dynamodb")
     node = lone(world, programs=FAILING, settings={"coordination.mode": "table"})
