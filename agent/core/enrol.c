@@ -28,6 +28,16 @@ static void on_cleaned(Core *c, const Result *r) {
         task_retry(c, enrol_begin);
 }
 
+static void on_inside(Core *c, const Result *r) {
+        c->saved.standing = STANDING_INSIDE;
+        settle_begin(c);
+}
+
+/* A join that a reboot cut short may have done its work, and still left its lock behind. */
+static void enrol_conclude(Core *c) {
+        task_need(c, DO(ACTION_JOIN_CLEAN), on_inside, enrol_begin);
+}
+
 static void on_untagged(Core *c, const Result *r) {
         c->saved.tagged = false;
         enrol_begin(c);
@@ -43,10 +53,11 @@ static void on_installation(Core *c, const Result *r) {
                 task_wait(c, POLL, enrol_begin, "`microk8s join` to end");
         else if (local->stopped)
                 task_wait(c, 2 * POLL, enrol_begin, "MicroK8s, which is stopped; run `microk8s start`");
-        else if (s->standing == STANDING_INSIDE || (worker && local->state == LOCAL_WORKER)) {
-                s->standing = STANDING_INSIDE;
+        else if (s->standing == STANDING_INSIDE)
                 settle_begin(c);
-        } else if (s->standing == STANDING_JOIN_RAN && (worker || local->state == LOCAL_FRESH))
+        else if (worker && local->state == LOCAL_WORKER)
+                enrol_conclude(c);
+        else if (s->standing == STANDING_JOIN_RAN && (worker || local->state == LOCAL_FRESH))
                 enrol_undo(c);
         else if (!worker)
                 enrol_control_plane(c);
@@ -141,8 +152,7 @@ static void on_members(Core *c, const Result *r) {
         if (own && own->answers && j->local.state == LOCAL_CLUSTERED) {
                 core_log(c, LEVEL_INFO, "Joined: dqlite lists this node, and it answers.");
                 task_recover(c);
-                s->standing = STANDING_INSIDE;
-                settle_begin(c);
+                enrol_conclude(c);
                 return;
         }
 

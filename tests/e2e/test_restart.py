@@ -86,6 +86,18 @@ def test_a_joiner_interrupted_at_each_step_joins_once(world, microk8s, role, int
     assert roster(world) == {each.id: "member" for each in ([first] if role == "worker" else [first, node])}
 
 
+def test_a_join_cut_short_by_a_reboot_is_brought_to_an_end(world, microk8s):
+    group = control_plane(world, microk8s)
+    gate = microk8s.hold("join", "midway")
+    node = group.launch()
+
+    interrupt_at([gate], node, reboot)
+
+    in_service(node)
+    assert node.hostname in microk8s.cluster.kube.ready_nodes()
+    assert not microk8s.host(node.machine).snap.locked("join-in-progress")
+
+
 def test_after_a_reboot_only_this_boots_ready_counts(world, microk8s):
     control_plane(world, microk8s)
     (node,) = workers(world, microk8s, record_hooks=True).instances
