@@ -31,7 +31,7 @@ static void on_identity(Core *c, const Result *r) {
         if (!isempty(c->saved.instance))
                 core_log(c, LEVEL_WARNING, "The state file is that of %s, so this disk is a clone: starting afresh.",
                          c->saved.instance);
-        c->saved = (Saved){ 0 };
+        c->saved = (Saved){ .was_damaged = c->saved.was_damaged && isempty(c->saved.instance) };
         TEXT_SET(c->saved.instance, c->identity.instance);
 }
 

@@ -112,6 +112,25 @@ static void enrol_ask_members(Core *c) {
         task_ask(c, DO(ACTION_MEMBERS, .addresses = servers, .n = n, .flag = true), on_members);
 }
 
+/* A damaged state file has lost the disk's id, but the disk is the same, and may hold the cluster's only data. A
+ * founder that nobody has joined still looks fresh. */
+static bool enrol_may_reclaim(const Core *c, const Entry *own) {
+        LocalState local = c->joiner.local.state;
+
+        return c->saved.was_damaged && own && own->state == ENTRY_MEMBER &&
+               (local == LOCAL_CLUSTERED || (local == LOCAL_FRESH && c->joiner.roster.n_entries == 1));
+}
+
+static void enrol_reclaim(Core *c, const Entry *own) {
+        Saved *s = &c->saved;
+
+        core_log(c, LEVEL_WARNING, "The roster lists this instance as a member: taking that place again.");
+        TEXT_SET(s->disk_id, own->disk_id);
+        TEXT_SET(s->generation, c->joiner.roster.generation);
+        s->tagged = s->domain_set = s->settled = true;
+        enrol_conclude(c);
+}
+
 static void on_roster(Core *c, const Result *r) {
         Roster *roster = &c->joiner.roster;
         Saved *s = &c->saved;
@@ -124,7 +143,9 @@ static void on_roster(Core *c, const Result *r) {
                         if (entry != own && streq(roster->generation, s->generation))
                                 peers_add(s, entry->address);
                 enrol_ask_members(c);
-        } else if (own && !streq(own->disk_id, s->disk_id))
+        } else if (enrol_may_reclaim(c, own))
+                enrol_reclaim(c, own);
+        else if (own && !streq(own->disk_id, s->disk_id))
                 failure_declare(c, true,
                                 "The roster lists this instance with another disk, so its root volume or its "
                                 "state file was replaced. It cannot take its old place.");

@@ -41,6 +41,7 @@ _Static_assert(sizeof(Standing) == sizeof(int) && sizeof(DrainStage) == sizeof(i
 
 static const Field fields[] = {
         { "instance", FIELD_TEXT, AT(instance) },
+        { "was_damaged", FIELD_BOOL, AT(was_damaged) },
         { "discovered", FIELD_BOOL, AT(discovered) },
         { "group", FIELD_TEXT, AT(group) },
         { "cluster", FIELD_TEXT, AT(cluster) },
@@ -215,7 +216,8 @@ int state_load(const char *boot_id, Saved *ret) {
                                        "Install the later version again.",
                                        path, MUSTER_VERSION);
         if (r < 0) {
-                log_error("%s is damaged. Keeping it as %s, and starting as if on a new disk.", path, aside);
+                log_error("%s is damaged. Keeping it as %s, and starting afresh.", path, aside);
+                ret->was_damaged = true;
                 (void) rename(path, aside);
         }
         return 0;

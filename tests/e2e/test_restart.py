@@ -180,6 +180,22 @@ def test_a_damaged_state_file_is_set_aside(world, damage):
     assert (node.root / f"{STATE}.damaged").read_text() == damage
 
 
+def test_a_damaged_state_file_costs_neither_a_second_join_nor_the_only_data(world, microk8s):
+    (first,) = control_plane(world, microk8s).instances
+    (worker,) = workers(world, microk8s).instances
+
+    for each in (worker, first):
+        each.stop_agent()
+        each.write(STATE, "{")
+        (each.root / "run/muster/status.json").unlink()
+        each.start_agent()
+        each.wait_phase("ready", "failed")
+        assert each.status()["phase"] == "ready"
+
+    assert leader(world) is first
+    assert len(microk8s.joins()) == 1
+
+
 def test_a_state_file_of_a_later_format_is_left_alone(world):
     (node,) = in_service(*world.group("web").scale(1))
     node.stop_agent()
