@@ -173,9 +173,12 @@ static void on_addon_status(void *userdata, const Outcome *outcome) {
                 done_ok(errand->done);
         else
                 done_fail(errand->done, outcome_error(outcome),
-                          "Add-on %s is not enabled; check its name in microk8s.addons: `microk8s enable` %s; "
-                          "`microk8s status` %s",
-                          errand->addon, errand->said, FORMAT_OUTCOME(outcome));
+                          "Add-on %s is not enabled; %s: `microk8s enable` %s; `microk8s status` %s", errand->addon,
+                          /* Until then, `microk8s status` calls every add-on disabled, and exits 1. */
+                          outcome->status == 1
+                                  ? "MicroK8s confirms none until its Node is Ready, so see why that is not"
+                                  : "check its name in microk8s.addons",
+                          errand->said, FORMAT_OUTCOME(outcome));
 }
 
 static void on_addon_enabled(void *userdata, const Outcome *outcome) {
