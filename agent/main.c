@@ -24,6 +24,10 @@ static const VerbEntry verbs[] = {
         { "check-config", "[--json]", verb_check_config, "Check the settings, and print the effective ones",
           "It contacts nothing. The output is itself a valid configuration file.\n\n"
           "Example: muster check-config && systemctl reload muster" },
+        { "iam-policy", "", verb_iam_policy, "Print the least IAM policy that the settings need",
+          "It contacts nothing. With cluster.name set, the policy is confined to that cluster's groups, instances,\n"
+          "table and queue.\n\n"
+          "Example: muster iam-policy >policy.json" },
         { "status", "[--json] [--wait]", verb_status, "Show this node's phase, and what it waits for",
           "If the daemon is not running, this shows what it last said, and exits 1. --wait first blocks until the\n"
           "node is Ready, and exits 1 if it fails, leaves or has no daemon for a minute.\n\n"
@@ -43,10 +47,18 @@ static const VerbEntry verbs[] = {
           "Run it on a control-plane node whose status asks for it. The old cluster's workers, which still run their\n"
           "pods, then have themselves replaced.\n\n"
           "Example: muster refound" },
+        { "kubeconfig", "[HOST]", verb_kubeconfig, "Print an administrator's kubeconfig, for use from outside",
+          "Run it as root on a MicroK8s control-plane node. HOST must be in the API server's certificate, and is by\n"
+          "default the first of microk8s.api_names. The credentials cannot be revoked, so keep them safe.\n\n"
+          "Example: muster kubeconfig k8s.example.com" },
         { "eks-token", "[CLUSTER]", verb_eks_token, "Print an EKS token for this instance's role, for kubelet",
           "The output is an ExecCredential, as a kubeconfig's exec plugin must give. CLUSTER defaults to\n"
           "cluster.name. Only the instance metadata service is contacted.\n\n"
           "Example: muster eks-token shop" },
+        { "image-check", "[--clean]", verb_image_check, "Find state and keys that must not go into an image",
+          "--clean deletes muster's state, and removes MicroK8s with all its data, so that each instance installs it\n"
+          "anew at first boot. It refuses to do that on a node that is in a cluster.\n\n"
+          "Example: muster image-check --clean" },
 };
 
 static int print_help(void) {

@@ -264,6 +264,7 @@ Resources:
                   - autoscaling:DescribeAutoScalingInstances
                   - autoscaling:DescribeInstanceRefreshes
                   - autoscaling:DescribeLifecycleHooks
+                  - autoscaling:DescribeNotificationConfigurations
                   - ec2:DescribeInstances
                   - ec2:DescribeTags
                 Resource: "*"
@@ -284,9 +285,7 @@ Resources:
                 Resource: !Ref AWS::StackId
               - Sid: Tags
                 Effect: Allow
-                Action:
-                  - ec2:CreateTags
-                  - ec2:DeleteTags
+                Action: [ec2:CreateTags, ec2:DeleteTags]
                 Resource: !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:${AWS::AccountId}:instance/*
                 Condition:
                   StringEquals:
@@ -297,7 +296,7 @@ Resources:
                     aws:TagKeys: "false"
               - Sid: ReadTable
                 Effect: Allow
-                Action: dynamodb:GetItem
+                Action: [dynamodb:GetItem, dynamodb:Scan]
                 Resource: !GetAtt Table.Arn
               - Sid: WriteNodeItems
                 Effect: Allow
@@ -315,11 +314,12 @@ Resources:
                     dynamodb:LeadingKeys: [lease, roster]
               - Sid: Queue
                 Effect: Allow
-                Action:
-                  - sqs:DeleteMessage
-                  - sqs:ReceiveMessage
-                  - sqs:SendMessage
+                Action: [sqs:DeleteMessage, sqs:GetQueueAttributes, sqs:ReceiveMessage, sqs:SendMessage]
                 Resource: !GetAtt Queue.Arn
+              - Sid: Topics
+                Effect: Allow
+                Action: sns:ListSubscriptionsByTopic
+                Resource: !Ref Topic
         - !If
           - HasKmsKey
           - PolicyName: key

@@ -149,6 +149,8 @@ Resources:
                   - autoscaling:DescribeAutoScalingGroups
                   - autoscaling:DescribeAutoScalingInstances
                   - autoscaling:DescribeLifecycleHooks
+                  - autoscaling:DescribeNotificationConfigurations
+                  - ec2:DescribeInstances
                   - ec2:DescribeTags
                 Resource: "*"
               - Sid: Lifecycle
@@ -167,9 +169,7 @@ Resources:
                 Resource: !Ref AWS::StackId
               - Sid: Tags
                 Effect: Allow
-                Action:
-                  - ec2:CreateTags
-                  - ec2:DeleteTags
+                Action: [ec2:CreateTags, ec2:DeleteTags]
                 Resource: !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:${AWS::AccountId}:instance/*
                 Condition:
                   StringEquals:
@@ -180,7 +180,7 @@ Resources:
                     aws:TagKeys: "false"
               - Sid: ReadTable
                 Effect: Allow
-                Action: dynamodb:GetItem
+                Action: [dynamodb:GetItem, dynamodb:Scan]
                 Resource: {Fn::ImportValue: !Sub "${ControlPlaneStack}:TableArn"}
               - Sid: WriteNodeItems
                 Effect: Allow
@@ -191,8 +191,12 @@ Resources:
                     dynamodb:LeadingKeys: ["node#*"]
               - Sid: Queue
                 Effect: Allow
-                Action: sqs:SendMessage
+                Action: [sqs:GetQueueAttributes, sqs:SendMessage]
                 Resource: {Fn::ImportValue: !Sub "${ControlPlaneStack}:QueueArn"}
+              - Sid: Topics
+                Effect: Allow
+                Action: sns:ListSubscriptionsByTopic
+                Resource: {Fn::ImportValue: !Sub "${ControlPlaneStack}:TopicArn"}
         - PolicyName: key
           PolicyDocument:
             Version: "2012-10-17"

@@ -20,6 +20,7 @@ World (world.py; the fixture `world`; the cluster, table, queue and topic are ca
     queue: send(body, sender), publish(body) through SNS, depth(), set_visibility, subscribed, url, drop create
     ec2.page_size, ec2.tag_lag, autoscaling.page_size, elb.target_group(name, draining_seconds).state(id)
     cloudformation.stack(name): tags(resource) for a group, status, signals
+    policy (policy.py): a call outside the instance's `muster iam-policy` is denied, and fails the test
 
 Faults (aws/faults.py; `world.faults` and `instance.imds.faults`)
     error(code, status) throttle status(http) garbage(body) drop hang lose_reply gate(after=)

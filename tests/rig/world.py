@@ -27,6 +27,7 @@ from rig.aws.queue import Queue
 from rig.aws.table import Table
 from rig.instance import Instance, Template, new_instance_id
 from rig.network import Subnet
+from rig.policy import Policy
 from rig.timeline import Timeline
 
 _botocore = functools.cache(botocore.session.get_session)
@@ -44,6 +45,8 @@ class World:
         self.clock = self.account.clock
         self.front = Front(self.account)
         self.faults = self.front.faults
+        self.policy = Policy(self)
+        self.front.policy_allows = self.policy.allows
         self.table = Table(self.account, cluster)
         self.queue = Queue(self.account, cluster, lambda: self.front.url)
         self.ec2 = Ec2(self.account)
@@ -128,7 +131,8 @@ class World:
             self.front.close()
             for each in self.instances:
                 each.close()
-        return self.account.errors + [f"{each}: {text}" for each in self.instances for text in each.agent.problems()]
+        problems = [f"{each}: {text}" for each in self.instances for text in each.agent.problems()]
+        return self.account.errors + sorted(set(self.policy.denied)) + problems
 
     def close(self) -> None:
         self.shut_down()

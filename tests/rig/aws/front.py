@@ -14,6 +14,7 @@ from rig.aws.server import Request, Response, Server
 
 Service = Callable[[Call], Response | None]
 
+# A boundary over each instance's own policy (rig/policy.py). A test takes a right away by removing it from `allowed`.
 NODE_ACTIONS = frozenset(
     f"{service}:{action}"
     for service, actions in {
@@ -50,6 +51,7 @@ class Front:
         self.authority = Authority(account.clock)
         self.faults = Faults(account.timeline)
         self.allowed = set(NODE_ACTIONS)
+        self.policy_allows: Callable[[Call], bool] = lambda call: False
         self.services: dict[str, Service] = {}
         self.ca_file: Path | None = None
         self._account = account
@@ -102,7 +104,7 @@ class Front:
             self._calls.append(call)
         self.authority.verify(call.request)
         action = f"{call.service}:{call.action}"
-        if call.instance != OPERATOR and action not in self.allowed:
+        if call.instance != OPERATOR and not (self.policy_allows(call) and action in self.allowed):
             user = f"arn:aws:sts::{self._account.id}:assumed-role/{ROLE_NAME}/{call.instance}"
             reason = f"because no identity-based policy allows the {action} action"
             raise refusal(call.service, "denied", f"User: {user} is not authorized to perform: {action} {reason}")

@@ -1,0 +1,123 @@
+#include "cli/first-boot.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/sendfile.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/log.h"
+#include "base/process.h"
+#include "base/strv.h"
+#include "base/yaml.h"
+#include "cluster/microk8s.h"
+
+#define KEPT_DIR "/var/cache/muster"
+#define KEPT_SNAP KEPT_DIR "/microk8s.snap"
+#define UNIT_DIR "/etc/systemd/system"
+#define WANTS_DIR UNIT_DIR "/multi-user.target.wants"
+#define REMOVE_TIMEOUT (10 * USEC_PER_MINUTE)
+
+/* snapd keeps the snap's assertions after its removal, and checks the file against them. */
+#define UNIT_TEXT                                                                                                      \
+        "# Written by `muster image-check --clean`.\n"                                                                 \
+        "[Unit]\n"                                                                                                     \
+        "Description=Install MicroK8s, with keys of this instance's own\n"                                             \
+        "ConditionPathExists=!" MICROK8S_LOCKS "/installed.lock\n"                                                     \
+        "Wants=network-online.target snapd.seeded.service\n"                                                           \
+        "After=network-online.target snapd.seeded.service cloud-config.target\n"                                       \
+        "Before=muster.service\n"                                                                                      \
+        "\n"                                                                                                           \
+        "[Service]\n"                                                                                                  \
+        "Type=oneshot\n"                                                                                               \
+        "RemainAfterExit=yes\n"                                                                                        \
+        "ExecStart=/usr/bin/snap install%s%s " KEPT_SNAP "\n"                                                          \
+        "ExecStart=/usr/bin/snap refresh --hold microk8s\n"                                                            \
+        "TimeoutStartSec=8min\n"                                                                                       \
+        "\n"                                                                                                           \
+        "[Install]\n"                                                                                                  \
+        "WantedBy=multi-user.target\n"
+
+static int file_copy(const char *from, const char *to) {
+        _cleanup_free_ char *draft = xasprintf("%s.new", to);
+        _cleanup_close_ int in = open(from, O_RDONLY | O_CLOEXEC);
+        if (in < 0)
+                return -errno;
+
+        _cleanup_close_ int out = open(draft, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0600);
+        if (out < 0)
+                return -errno;
+
+        ssize_t n;
+        do
+                n = sendfile(out, in, NULL, 1 << 30);
+        while (n > 0);
+        return n < 0 || fsync(out) < 0 || rename(draft, to) < 0 ? -errno : 0;
+}
+
+static int snap_keep(const char *revision) {
+        _cleanup_free_ char *source = root_path("/var/lib/snapd/snaps/microk8s_%s.snap", revision);
+        _cleanup_free_ char *directory = root_path(KEPT_DIR), *kept = root_path(KEPT_SNAP);
+
+        int r = directory_make(directory, 0755);
+        if (r >= 0)
+                r = file_copy(source, kept);
+        return r < 0 ? log_error_errno(r, "Cannot copy %s to %s: %m", source, kept) : 0;
+}
+
+static int unit_enable(bool classic, bool asserted) {
+        _cleanup_free_ char *text = xasprintf(UNIT_TEXT, classic ? " --classic" : "", asserted ? "" : " --dangerous");
+        _cleanup_free_ char *unit = root_path(UNIT_DIR "/" FIRST_BOOT_UNIT), *wants = root_path(WANTS_DIR);
+        _cleanup_free_ char *link = root_path(WANTS_DIR "/" FIRST_BOOT_UNIT);
+
+        int r = directory_make(wants, 0755);
+        if (r >= 0)
+                r = file_write_atomic(unit, text, 0644);
+        if (r >= 0 && symlink("../" FIRST_BOOT_UNIT, link) < 0 && errno != EEXIST)
+                r = -errno;
+        return r < 0 ? log_error_errno(r, "Cannot write and enable %s: %m", unit) : 0;
+}
+
+static void on_removed(void *userdata, const Outcome *outcome) {
+        int *r = userdata;
+
+        *r = outcome_succeeded(outcome)
+                     ? 0
+                     : log_error_errno(EIO, "`snap remove --purge microk8s` %s", FORMAT_OUTCOME(outcome));
+}
+
+static int snap_remove(void) {
+        _cleanup_free_ char *snap = root_path("/usr/bin/snap");
+        _cleanup_(sd_event_unrefp) sd_event *event = NULL;
+        int result = 1;
+
+        int r = sd_event_new(&event);
+        if (r < 0)
+                return log_error_errno(r, "Cannot make an event loop: %m");
+
+        _cleanup_(runner_freep) Runner *runner = runner_new(event);
+        process_run(runner,
+                    &(Command){ .argv = STRV_MAKE(snap, "remove", "--purge", "microk8s"), .timeout = REMOVE_TIMEOUT },
+                    on_removed, &result);
+        while (result > 0 && r >= 0)
+                r = sd_event_run(event, UINT64_MAX);
+        return r < 0 ? log_error_errno(r, "Cannot wait for snap: %m") : result;
+}
+
+int first_boot_arrange(void) {
+        _cleanup_free_ char *current = root_path(MICROK8S_SNAP), *meta = root_path(MICROK8S_SNAP "/meta/snap.yaml");
+        _cleanup_json_ cJSON *snap = NULL;
+        char revision[WORD_SIZE] = "";
+
+        int r = readlink(current, revision, sizeof revision - 1) < 0 ? -errno : yaml_read(meta, &snap);
+        if (r < 0)
+                return log_error_errno(r, "Cannot tell which MicroK8s is at %s: %m. Install the snap again.", current);
+
+        r = snap_keep(revision);
+        if (r < 0)
+                return r;
+        /* snapd numbers a file without assertions x1, x2 and so on. */
+        r = unit_enable(streq(json_string(snap, "confinement"), "classic"), revision[0] != 'x');
+        return r < 0 ? r : snap_remove();
+}

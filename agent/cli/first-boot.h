@@ -1,0 +1,10 @@
+#pragma once
+
+/* MicroK8s makes its authorities, service-account key and dqlite key in the snap's install hook, and has no command
+ * that renews them all. So an image holds the snap's file, and each instance installs that when it first boots. */
+
+#define FIRST_BOOT_UNIT "muster-install-microk8s.service"
+
+/* Keeps the installed snap's file, enables the unit that installs it again, and removes the snap with its data.
+ * It logs its errors, and can be repeated after one. */
+int first_boot_arrange(void);

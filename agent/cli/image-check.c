@@ -1,0 +1,191 @@
+/* Finds what must not be copied to every instance of an image, and takes it away. */
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/log.h"
+#include "base/yaml.h"
+#include "cli/first-boot.h"
+#include "cli/saved.h"
+#include "cli/verbs.h"
+#include "cluster/microk8s.h"
+#include "daemon/socket.h"
+
+typedef enum Cure {
+        CURE_DELETE,
+        CURE_REINSTALL,
+        CURE_BY_HAND,
+} Cure;
+
+typedef struct Leftover {
+        const char *directory, *pattern; /* files that are not empty */
+        Cure cure;
+        const char *what;
+} Leftover;
+
+static const Leftover leftovers[] = {
+        { STATE_DIR, "*", CURE_DELETE, "muster's state" },
+        { MICROK8S_DATA "/certs", "ca.key", CURE_REINSTALL, "a MicroK8s CA, which every cluster would share" },
+        { MICROK8S_DATA "/certs", "serviceaccount.key", CURE_REINSTALL, "the key that signs service-account tokens" },
+        { MICROK8S_DATA "/credentials", "*token*", CURE_REINSTALL, "MicroK8s tokens" },
+        { MICROK8S_BACKEND, "cluster.key", CURE_REINSTALL, "the key to dqlite" },
+        { "/var/lib/snapd/snapshots", "*_microk8s_*.zip", CURE_DELETE, "a snapshot with MicroK8s's keys" },
+        { "/var/lib/kubelet", "kubeconfig", CURE_BY_HAND, "the kubelet of a cluster; build on a new instance" },
+};
+
+/* MicroK8s applies the first of these at every installation. */
+static const char *const launch_files[] = {
+        "/etc/microk8s.yaml",
+        "/root/snap/microk8s/common/.microk8s.yaml",
+};
+
+typedef struct Tally {
+        unsigned cures[CURE_BY_HAND + 1];
+} Tally;
+
+typedef enum Pass {
+        PASS_COUNT,
+        PASS_REPORT,
+        PASS_DELETE,
+} Pass;
+
+DEFINE_CLEANUP(DIR *, closedir)
+
+static int leftover_visit(const Leftover *leftover, Pass pass, Tally *tally) {
+        _cleanup_free_ char *path = root_path("%s", leftover->directory);
+        _cleanup_(closedirp) DIR *directory = opendir(path);
+        const struct dirent *entry;
+        struct stat st;
+
+        if (!directory && errno == ENOENT)
+                return 0;
+        if (!directory)
+                return log_error_errno(errno, "Cannot look into %s: %m.%s", path,
+                                       errno == EACCES ? " Try again with sudo." : "");
+
+        while ((entry = readdir(directory))) {
+                if (fnmatch(leftover->pattern, entry->d_name, 0) != 0)
+                        continue;
+                if (fstatat(dirfd(directory), entry->d_name, &st, AT_SYMLINK_NOFOLLOW) < 0)
+                        return log_error_errno(errno, "Cannot look at %s/%s: %m", path, entry->d_name);
+                if (S_ISDIR(st.st_mode) || st.st_size == 0)
+                        continue;
+
+                _cleanup_free_ char *name = text_printable(entry->d_name);
+                tally->cures[leftover->cure]++;
+                if (pass == PASS_REPORT)
+                        printf("%s/%s: %s\n", leftover->directory, name, leftover->what);
+                if (pass != PASS_DELETE || leftover->cure != CURE_DELETE)
+                        continue;
+                if (unlinkat(dirfd(directory), entry->d_name, 0) < 0)
+                        return log_error_errno(errno, "Cannot delete %s/%s: %m", path, entry->d_name);
+                printf("Deleted %s/%s.\n", leftover->directory, name);
+        }
+        return 0;
+}
+
+static int launch_file_visit(const char *name, Pass pass, Tally *tally) {
+        _cleanup_free_ char *path = root_path("%s", name);
+        _cleanup_json_ cJSON *launch = NULL;
+
+        int r = yaml_read(path, &launch);
+        if (r < 0)
+                return r == -ENOENT ? 0 : log_error_errno(r, "Cannot read %s: %m", path);
+        if (isempty(json_string(launch, "persistentClusterToken")) && isempty(json_string(launch, "join", "url")))
+                return 0;
+
+        tally->cures[CURE_BY_HAND]++;
+        if (pass == PASS_REPORT)
+                printf("%s: a join token; take persistentClusterToken and join out of it\n", name);
+        return 0;
+}
+
+static int image_visit(Pass pass, Tally *ret) {
+        int r = 0;
+
+        *ret = (Tally){ 0 };
+        for (size_t i = 0; i < ELEMENTSOF(leftovers) && r >= 0; i++)
+                r = leftover_visit(&leftovers[i], pass, ret);
+        for (size_t i = 0; i < ELEMENTSOF(launch_files) && r >= 0; i++)
+                r = launch_file_visit(launch_files[i], pass, ret);
+        return r;
+}
+
+static bool exists(const char *name) {
+        _cleanup_free_ char *path = root_path("%s", name);
+
+        return file_exists(path);
+}
+
+/* Why this may be a node of a living cluster, or NULL. What cannot be read counts against cleaning. */
+static const char *node_is_in_use(char buffer[static REASON_SIZE]) {
+        _cleanup_close_ int daemon = control_socket_connect();
+        Installation installation;
+        Saved saved;
+
+        if (daemon != -ENOENT && daemon != -ECONNREFUSED)
+                return "the daemon seems to be running";
+        if (exists("/var/lib/kubelet/kubeconfig"))
+                return "its kubelet belongs to a cluster";
+        if (!exists(MICROK8S_DATA))
+                return NULL;
+
+        /* A founder that nobody has joined looks like a new installation, and only muster's state tells. */
+        if (saved_peek(&saved) < 0)
+                return "muster's state cannot be read";
+        if (saved.standing != STANDING_OUTSIDE)
+                return "muster has taken it into a cluster";
+        if (microk8s_installation_read(&installation, buffer) < 0)
+                return buffer;
+        if (installation.state == LOCAL_JOINING)
+                return "MicroK8s is starting or joining; see `microk8s status --wait-ready`";
+        return installation.state == LOCAL_FRESH ? NULL : "MicroK8s is in a cluster with other nodes";
+}
+
+static int image_clean(void) {
+        char buffer[REASON_SIZE];
+        Tally tally;
+
+        int r = image_visit(PASS_COUNT, &tally);
+        if (r < 0)
+                return r;
+
+        const char *use = node_is_in_use(buffer);
+        if (use)
+                return log_error_errno(EBUSY,
+                                       "Not cleaning this machine, as %s. Nothing was changed. Build images on an "
+                                       "instance that has never been in a cluster.",
+                                       use);
+
+        if (tally.cures[CURE_REINSTALL] > 0) {
+                r = first_boot_arrange();
+                if (r < 0)
+                        return r;
+                printf("Removed MicroK8s. " FIRST_BOOT_UNIT " installs it at the next boot, so do not reboot.\n");
+        }
+        return image_visit(PASS_DELETE, &tally);
+}
+
+int verb_image_check(int argc, char **argv) {
+        Tally tally;
+
+        int clean = verb_flag(argc, argv, "--clean");
+        if (clean < 0)
+                return EXIT_USAGE;
+        if ((clean && image_clean() < 0) || image_visit(PASS_REPORT, &tally) < 0)
+                return verb_finish(EXIT_FAILURE);
+
+        bool curable = tally.cures[CURE_DELETE] + tally.cures[CURE_REINSTALL] > 0;
+        if (!curable && tally.cures[CURE_BY_HAND] == 0) {
+                printf("Ready to be imaged.\n");
+                return verb_finish(EXIT_SUCCESS);
+        }
+        printf("Not ready to be imaged.%s\n", curable && !clean ? " Run: muster image-check --clean" : "");
+        return verb_finish(EXIT_FAILURE);
+}
