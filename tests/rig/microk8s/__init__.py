@@ -7,7 +7,7 @@ costs nothing, and is not counted, until an add-on is enabled, its API is called
     microk8s.clusters                        # those in use; .cluster is the only one; .live_clusters have quorum
     cluster.kube                             # a rig.kube.Kube
     cluster.members()                        # {address: "voter" | "standby" | "spare"}, from dqlite's leader
-    cluster.voters(), cluster.put("key", "value"), cluster.get("key"), cluster.addons
+    cluster.voters(), cluster.wait_voters(3), cluster.put("key", "value"), cluster.get("key"), cluster.addons
     cluster.has_quorum, cluster.quorum_losses
 
     host = microk8s.host(instance.machine)
@@ -26,6 +26,7 @@ Faults and gates apply to any machine, unless given machine=. Verbs are "join", 
 Records
     microk8s.commands(verb, machine)         # both optional; each has machine, argv, start, end, exit_code, output
     microk8s.joins(machine), microk8s.tokens
+    microk8s.wait_more(".cluster", machine)  # until its agent has run three more of them
     microk8s.overlaps()                      # pairs of control-plane membership changes that ran at the same time
 
 As on a real node, cluster.yaml is up to 30 seconds old, and the dqlite shell hangs if it names no live member.

@@ -91,6 +91,10 @@ class Cluster:
     def voters(self) -> set[str]:
         return {address for address, role in self.members().items() if role == "voter"}
 
+    def wait_voters(self, count: int) -> set[str]:
+        """dqlite's leader adjusts the roles only every 30 seconds."""
+        return until(lambda: voters if len(voters := self.voters()) == count else None, f"{count} voter(s)", 120)
+
     def put(self, key: str, value: str) -> None:
         until(lambda: self._row("PUT", key, value) == ["done"], f"dqlite to store {key}")
 

@@ -18,6 +18,7 @@ from rig.microk8s.cluster import Cluster
 from rig.microk8s.host import Host
 from rig.microk8s.ports import Cut, Port
 from rig.timeline import Timeline
+from rig.wait import until
 
 TICK_SECONDS = 0.2
 NOTABLE = {"join", "enable", "stop", "start", "restart", "refresh-certs", ".remove", *commands.FORBIDDEN}
@@ -120,6 +121,11 @@ class MicroK8s:
             for command in list(self._commands)
             if verb in (None, command.verb) and (machine or command.machine).instance_id == command.machine.instance_id
         ]
+
+    def wait_more(self, verb: str, machine: Machine, count: int = 3) -> None:
+        """Wait until a machine has begun `count` more such commands: evidence that its agent has looked again."""
+        target = len(self.commands(verb, machine)) + count
+        until(lambda: len(self.commands(verb, machine)) >= target, f"{count} more {verb} on {machine.instance_id}", 120)
 
     def joins(self, machine: Machine | None = None) -> list[Command]:
         return self.commands("join", machine)
