@@ -10,10 +10,6 @@ from rig.wait import until
 PATIENCE = 180
 
 
-def waits_for(instance, text):
-    instance.wait(lambda: text in (instance.status().get("waiting_for") or ""), f"a wait for '{text}'", PATIENCE)
-
-
 def marks_leaving(call):
     return call.action == "PutItem" and "'leaving'" in str(call.params)
 
@@ -97,7 +93,7 @@ def test_it_waits_as_a_member_and_gives_its_turn_back_while_another_does_not_ans
 
     dqlite.kill()
     group.terminate(leaver, decrement=True)
-    waits_for(leaver, f"{sick.address} to answer")
+    leaver.wait_status("waiting_for", f"{sick.address} to answer", PATIENCE)
     microk8s.wait_more(".cluster", leaver.machine)
     assert not marking.hits
 
@@ -122,7 +118,7 @@ def test_it_waits_while_another_is_joining(world, microk8s):
     joining.wait()
 
     group.terminate(leaver, decrement=True)
-    waits_for(leaver, f"its turn, as {joiner.id} is joining")
+    leaver.wait_status("waiting_for", f"its turn, as {joiner.id} is joining", PATIENCE)
     microk8s.wait_more(".cluster", leaver.machine)
     assert roster(world) == {first.id: "member", leaver.id: "member", joiner.id: "joining"}
     assert not microk8s.commands("stop")
@@ -132,6 +128,7 @@ def test_it_waits_while_another_is_joining(world, microk8s):
     assert_only(world, microk8s, [first, joiner])
 
 
+@pytest.mark.slow
 def test_three_to_one_waits_for_the_roles_to_settle_in_between(world, microk8s):
     """For up to 30 seconds after the first has left, two members both vote, and neither can be spared."""
     group = control_plane(world, microk8s, 3)
@@ -171,7 +168,7 @@ def test_two_voters_of_five_told_to_go_at_once_leave_in_turn(world, microk8s):
         group.terminate(each, decrement=True)
     ahead = first_stop.wait().machine
     (behind,) = (each for each in leavers if each.id != ahead.instance_id)
-    waits_for(behind, f"its turn, as {ahead.instance_id} is leaving")
+    behind.wait_status("waiting_for", f"its turn, as {ahead.instance_id} is leaving", PATIENCE)
     first_stop.release()
     second_stop.wait(PATIENCE)
     assert ahead.address not in cluster.members()
@@ -246,7 +243,7 @@ def test_a_handover_that_fails_is_undone(world, microk8s):
     dqlite.kill()
     stopping.release()
     voter.wait_log("starting it again", PATIENCE)
-    waits_for(voter, f"{spare.address} to answer")
+    voter.wait_status("waiting_for", f"{spare.address} to answer", PATIENCE)
     until(lambda: roster(world)[voter.id] == "member", "the entry to be unmarked")
     assert cluster.get("row") == "kept"
     assert not microk8s.commands(".remove") and not voter.hook("muster-terminate").outcome
@@ -257,7 +254,8 @@ def test_a_handover_that_fails_is_undone(world, microk8s):
     assert cluster.get("row") == "kept"
 
 
-@pytest.mark.parametrize("down", [(), pytest.param(("sqs", "dynamodb"), marks=pytest.mark.slow)], ids=["up", "down"])
+@pytest.mark.parametrize("down", [(), ("sqs", "dynamodb")], ids=["up", "down"])
+@pytest.mark.slow
 def test_a_spot_voter_leaves_dqlite_though_its_drain_never_ends(world, microk8s, down):
     group = control_plane(world, microk8s, 3, spot=True)
     first, spot, third = group.instances
@@ -279,6 +277,7 @@ def test_a_spot_voter_leaves_dqlite_though_its_drain_never_ends(world, microk8s,
     assert_only(world, microk8s, [first, third])
 
 
+@pytest.mark.slow
 def test_a_joiner_that_fails_once_in_dqlite_leaves_like_a_member(world, microk8s):
     group = control_plane(world, microk8s)
     group.suspend_replacement()

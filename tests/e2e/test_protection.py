@@ -53,6 +53,7 @@ def test_it_is_lifted_for_a_refresh_and_for_a_rolling_update(world, microk8s):
     wait_protected(world, group, [voter])
 
 
+@pytest.mark.slow
 def test_it_follows_the_vote_and_another_leader_knows_it_as_ours(world, microk8s):
     group = control_plane(world, microk8s, 2)
     first, second = group.instances
@@ -65,6 +66,7 @@ def test_it_follows_the_vote_and_another_leader_knows_it_as_ours(world, microk8s
     wait_protected(world, group, [second])
 
 
+@pytest.mark.slow
 def test_it_is_lifted_when_the_desired_capacity_is_below_the_number_protected(world, microk8s):
     group = control_plane(world, microk8s, 4)
     voters = microk8s.cluster.wait_voters(3)

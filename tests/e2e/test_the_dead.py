@@ -72,6 +72,7 @@ def test_a_leader_terminated_from_the_console_is_cleared_up_though_no_message_te
     assert not microk8s.cluster.quorum_losses
 
 
+@pytest.mark.slow
 def test_one_message_is_enough_and_the_leader_does_not_wait_for_its_next_pass(world, microk8s):
     group = control_plane(world, microk8s, 2, settings={"coordination.reconcile": "10m"})
     group.suspend_replacement()
@@ -123,6 +124,7 @@ def test_an_absent_member_is_not_removed_until_it_is_terminated(world, microk8s,
     wait_buried(world, microk8s, absent)
 
 
+@pytest.mark.slow
 def test_neither_an_error_nor_silence_about_a_new_instance_proves_it_terminated(world, microk8s):
     group = control_plane(world, microk8s, 2)
     first, dead = group.instances
@@ -169,6 +171,7 @@ def test_a_running_instances_hook_is_never_answered_for_it(world):
     assert (hook.outcome, hook.by) == ("CONTINUE", first.id)
 
 
+@pytest.mark.slow
 def test_a_newcomer_with_a_dead_members_address_and_name_joins_and_inherits_nothing(world, microk8s):
     """A rebuilt node with the same address was refused, as dqlite still listed the old one.
 
