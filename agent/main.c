@@ -32,6 +32,15 @@ static const VerbEntry verbs[] = {
           "If the daemon is not running, this shows what it last said, and exits 1. --wait first blocks until the\n"
           "node is Ready, and exits 1 if it fails, leaves or has no daemon for a minute.\n\n"
           "Example: muster status --wait && ./deploy-things" },
+        { "doctor", "[--json]", verb_doctor, "Find what is wrong, and name the cure",
+          "It checks IMDS, the clock, the role, the group, the table, the queue, the cluster and the daemon. It\n"
+          "needs no daemon, changes nothing, ends within 15 s, and exits 1 if it finds a problem.\n\n"
+          "Example: sudo muster doctor" },
+        { "fleet", "[--json] [--cluster NAME [--region REGION] [--table NAME]]", verb_fleet,
+          "Show every instance of the cluster, and recent failures",
+          "It compares the groups, the table, Kubernetes and dqlite, and marks with ! where they disagree. With\n"
+          "--cluster it runs on any machine, with AWS_ACCESS_KEY_ID and its kin, and without the last two.\n\n"
+          "Example: muster fleet --cluster shop --region us-east-1" },
         { "drain", "[--dry-run [--json]]", verb_drain, "Cordon this node and evict its pods",
           "The node stays in the cluster, and disruption budgets are always honoured. The command returns at once.\n"
           "--dry-run changes nothing: it lists the pods, and says which of them would block.\n\n"

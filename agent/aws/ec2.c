@@ -66,6 +66,8 @@ static int instance_decode(const Xml *item, Findings *found) {
         result->instances = found->instances;
 
         TEXT_SET(instance->id, id);
+        TEXT_SET(instance->zone, xml_string(item, "placement/availabilityZone"));
+        instance->spot = streq(xml_string(item, "instanceLifecycle"), "spot");
         instance->state = state_from_string(state);
         TEXT_SET(instance->address, instance->state == INSTANCE_TERMINATED ? "" : address);
         instance->enrolled = enrolment_decode(item);

@@ -14,6 +14,7 @@ static const ServiceInfo services[] = {
         [AWS_EKS] = { .name = "eks", .id = "EKS" },
         [AWS_ELB] = { "elasticloadbalancing", "ELASTIC_LOAD_BALANCING_V2", .version = "2015-12-01" },
         [AWS_LOGS] = { "logs", "CLOUDWATCH_LOGS", .target = "Logs_20140328", .json_version = "1.1" },
+        [AWS_SNS] = { "sns", "SNS", .version = "2010-03-31" },
         [AWS_SQS] = { "sqs", "SQS", .target = "AmazonSQS", .json_version = "1.0" },
         [AWS_STS] = { "sts", "STS", .version = "2011-06-15" },
 };

@@ -12,9 +12,12 @@ typedef enum AwsService {
         AWS_EKS,
         AWS_ELB,
         AWS_LOGS,
+        AWS_SNS,
         AWS_SQS,
         AWS_STS,
 } AwsService;
+
+#define N_AWS_SERVICES (AWS_STS + 1)
 
 typedef struct ServiceInfo {
         const char *name;         /* in host names, signatures and IAM actions */

@@ -102,7 +102,9 @@ ImdsSession *imds_session_new(Http *http) {
 
         session->http = http;
         int n = imds_choose_endpoints(session->endpoints);
-        if (n < 0)
+        if (!http)
+                session->obstacle = "it is not in use";
+        else if (n < 0)
                 session->obstacle = ENDPOINT_VARIABLE "_MODE must be IPv4 or IPv6";
         else if (imds_check_platform() < 0)
                 session->obstacle = "this machine is not an EC2 instance";

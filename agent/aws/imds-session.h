@@ -15,7 +15,7 @@ typedef struct ImdsReply {
 /* Calls `done`, unless it returns an error to say that the reply makes no sense. */
 typedef int (*ImdsDeliver)(const ImdsReply *reply, Done done);
 
-ImdsSession *imds_session_new(Http *http);
+ImdsSession *imds_session_new(Http *http); /* with NULL, every request fails at once */
 void imds_session_free(ImdsSession *session);
 void imds_session_get(ImdsSession *session, const char *path, ImdsDeliver deliver, Done done);
 

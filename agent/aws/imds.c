@@ -28,6 +28,15 @@ Imds *imds_new(Http *http) {
         return imds;
 }
 
+Imds *imds_new_offline(const Credentials *credentials) {
+        Imds *imds = new0(Imds);
+
+        imds->session = imds_session_new(NULL);
+        imds->credentials = (Credentials){ xstrdup(credentials->key_id), xstrdup(credentials->secret),
+                                           credentials->token ? xstrdup(credentials->token) : NULL };
+        return imds;
+}
+
 void imds_free(Imds *imds) {
         if (!imds)
                 return;

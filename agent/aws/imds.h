@@ -16,6 +16,10 @@ int imds_check_platform(void);
 int imds_choose_endpoints(const char *ret[2]);
 
 Imds *imds_new(Http *http);
+
+/* For a machine that is not an instance: it gives these credentials, and contacts nothing. */
+Imds *imds_new_offline(const Credentials *credentials);
+
 void imds_free(Imds *imds); /* after http_free(), which ends what is under way */
 
 /* `path` is below /latest/meta-data/ unless it starts with a slash. .data is the text, or NULL on a 404. */

@@ -22,8 +22,9 @@ static const Rule rules[] = {
         { " ValidationError ", "does not exist", -ENOENT, REMEDY_NONE },
         { " ValidationError ", "cannot be signaled", -EALREADY, REMEDY_NONE },
         { " ValidationError ", "Signal with ID", -EALREADY, REMEDY_NONE },
-        { " ResourceNotFound QueueDoesNotExist AWS.SimpleQueueService.NonExistentQueue InvalidInstanceID.NotFound ", "",
-          -ENOENT, REMEDY_NONE },
+        { " NotFound ResourceNotFound QueueDoesNotExist AWS.SimpleQueueService.NonExistentQueue "
+          "InvalidInstanceID.NotFound ",
+          "", -ENOENT, REMEDY_NONE },
         { " InvalidTarget TargetGroupNotFound ", "", -ENXIO, REMEDY_NONE },
         { " Throttling Throttled RequestThrottled TooManyRequests RequestLimitExceeded ProvisionedThroughputExceeded"
           " TransactionInProgress TransactionConflict BandwidthLimitExceeded LimitExceeded SlowDown"

@@ -106,19 +106,25 @@ static Operation *operation_new(Queue *queue, AwsRequest request, Done done) {
         return operation;
 }
 
-static void operation_start(Operation *operation) {
-        Queue *queue = operation->queue;
-        const char *url = is_url(queue->name) ? queue->name : queue->url;
-
-        if (url) {
-                operation_send(operation, url);
+void sqs_find(Queue *queue, Done done) {
+        if (is_url(queue->name)) {
+                done_with(done, &(Result){ .data = queue->name });
                 return;
         }
 
         _cleanup_json_ cJSON *body = cJSON_CreateObject();
         cJSON_AddStringToObject(body, "QueueName", queue->name);
         aws_call_json(queue->aws, (AwsRequest){ AWS_SQS, "GetQueueUrl", queue->name, .deliver = deliver_url }, body,
-                      (Done){ on_queue_url, operation });
+                      done);
+}
+
+static void operation_start(Operation *operation) {
+        Queue *queue = operation->queue;
+
+        if (queue->url)
+                operation_send(operation, queue->url);
+        else
+                sqs_find(queue, (Done){ on_queue_url, operation });
 }
 
 static int deliver_sent(const HttpReply *reply, usec_t now, Done done) {

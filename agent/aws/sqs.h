@@ -25,6 +25,9 @@ typedef struct SqsBatch {
 Queue *queue_new(Aws *aws, const char *name_or_url);
 void queue_free(Queue *queue); /* after http_free(), which ends what is under way */
 
+/* .data: the queue's URL. One that was given as such is not looked up, and may not exist. */
+void sqs_find(Queue *queue, Done done);
+
 void sqs_send(Queue *queue, const char *body, Done done);
 void sqs_delete(Queue *queue, const char *receipt, Done done);
 

@@ -9,8 +9,10 @@ enum {
 };
 
 int verb_check_config(int argc, char **argv);
+int verb_doctor(int argc, char **argv);
 int verb_drain(int argc, char **argv);
 int verb_eks_token(int argc, char **argv);
+int verb_fleet(int argc, char **argv);
 int verb_init(int argc, char **argv);
 int verb_iam_policy(int argc, char **argv);
 int verb_image_check(int argc, char **argv);

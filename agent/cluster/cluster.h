@@ -79,6 +79,7 @@ struct Cluster {
         Runner *runner;
         Imds *imds;
         Aws *aws;
+        bool read_only; /* not the daemon's: what it learns is not kept on disk */
 
         const ClusterOps *ops;
         Kube *kube; /* NULL where there is no Kubernetes */

@@ -66,7 +66,8 @@ static void on_described(void *userdata, const Result *r) {
         if (r->error == 0) {
                 eks->description = *(const EksCluster *) r->data;
                 eks->is_current = true;
-                copy_write(call->cluster);
+                if (!call->cluster->read_only)
+                        copy_write(call->cluster);
         } else if (isempty(eks->description.endpoint) || copy_is_void || r->error == -ECANCELED) {
                 done_with(call->done, r);
                 return;

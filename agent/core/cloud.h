@@ -101,6 +101,9 @@ typedef struct HookTimeouts {
         usec_t terminate;
 } HookTimeouts;
 
+/* For how long muster holds a hook that has this timeout. */
+usec_t hook_cap(usec_t timeout);
+
 /* What an instance's tags say of the CloudFormation resource that launched it. */
 typedef struct Stack {
         char id[NAME_SIZE];       /* an ARN; empty if there is none */
@@ -132,6 +135,8 @@ typedef enum Manager {
 typedef struct Instance {
         char id[INSTANCE_ID_SIZE];
         char address[ADDRESS_SIZE]; /* empty once terminated */
+        char zone[WORD_SIZE];
+        bool spot;
         InstanceState state;
         Enrolment enrolled;
         Manager manager;

@@ -18,7 +18,7 @@ enum {
 static Step hook_look, hook_act;
 static Reply on_placement, on_heartbeat, on_complete, on_warm_complete;
 
-static usec_t hook_cap(usec_t timeout) {
+usec_t hook_cap(usec_t timeout) {
         return MIN(TIMEOUTS_MAX * timeout, WAIT_MAX) - TIMEOUTS_SPARE * timeout;
 }
 

@@ -13,7 +13,6 @@
 enum {
         REPLY_MAX = 4 * 1024 * 1024, /* above the largest object that the server accepts */
         RETRY_AFTER_SECONDS_MAX = 60,
-        REFUSALS_TRANSIENT = 3, /* a server whose authenticator is briefly away also says 401 */
 };
 
 struct Kube {
@@ -115,7 +114,7 @@ static void on_reply(void *userdata, const HttpReply *http) {
 
         if (http->error == 0)
                 call->kube->n_refusals = refused ? call->kube->n_refusals + 1 : 0;
-        if (refused && call->advice && call->kube->n_refusals > REFUSALS_TRANSIENT)
+        if (refused && call->advice && call->kube->n_refusals > KUBE_REFUSALS_TRANSIENT)
                 call_refused(call);
         else
                 kube_reply_decode(http, call->what, call->callback, call->userdata);

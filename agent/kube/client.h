@@ -8,6 +8,10 @@
 
 typedef struct Kube Kube;
 
+enum {
+        KUBE_REFUSALS_TRANSIENT = 3, /* a server whose authenticator is briefly away also says 401 */
+};
+
 /* Either the client certificate and its key, or the token, may be NULL. */
 typedef struct KubeCredentials {
         char *server; /* https://HOST:PORT */

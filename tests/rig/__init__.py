@@ -17,7 +17,7 @@ World (world.py; the fixture `world`; the cluster, table, queue and topic are ca
     calls(**match), everything_readable(), client(service, instance), use_tls(), clock.offset, front.allowed
     logs: create_group(name) lines(group, stream)
     table: items() get put delete clear drop create
-    queue: send(body, sender), publish(body) through SNS, depth(), set_visibility, subscribed, url, drop create
+    queue: send(body, sender), publish(body) through SNS, depth(), set_visibility, subscribed, admit, url, drop create
     ec2.page_size, ec2.tag_lag, autoscaling.page_size, elb.target_group(name, draining_seconds).state(id)
     cloudformation.stack(name): tags(resource) for a group, status, signals
     policy (policy.py): a call outside the instance's `muster iam-policy` is denied, and fails the test

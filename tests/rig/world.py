@@ -61,6 +61,7 @@ class World:
             "ec2": form_service(self.account, self.ec2),
             "elasticloadbalancing": form_service(self.account, self.elb),
             "logs": self.logs.serve,
+            "sns": form_service(self.account, self.queue),
             "sqs": self.queue.serve,
         }
 

@@ -63,6 +63,18 @@ class AutoScaling:
         refreshes, token = self._page(self._group(call).refreshes, call, most=100)
         return {"InstanceRefreshes": [dict(each) for each in refreshes], "NextToken": token}
 
+    def describe_notification_configurations(self, call: Call) -> Params:
+        names = call.params.get("AutoScalingGroupNames")
+        configurations = [
+            {"AutoScalingGroupName": group.name, "TopicARN": group.topic_arn}
+            | {"NotificationType": f"autoscaling:EC2_INSTANCE_{event}"}
+            for group in self.groups.values()
+            if group.notifies and not group.deleted and (not names or group.name in names)
+            for event in ("LAUNCH", "LAUNCH_ERROR", "TERMINATE", "TERMINATE_ERROR")
+        ]
+        configurations, token = self._page(configurations, call, most=100)
+        return {"NotificationConfigurations": configurations, "NextToken": token}
+
     def complete_lifecycle_action(self, call: Call) -> None:
         result = call.params["LifecycleActionResult"]
         if result not in ("CONTINUE", "ABANDON"):

@@ -96,6 +96,8 @@ class Ec2:
     def _to_tag(self, call: Call) -> list[Record]:
         if any(tag.get("Key", "aws:").startswith("aws:") for tag in call.params.get("Tags", [])):
             raise AwsError("InvalidParameterValue", "Tag keys must not be empty or start with 'aws:'")
+        if call.params.get("DryRun"):
+            raise AwsError("DryRunOperation", "Request would have succeeded, but DryRun flag is set.", 412)
         return self._find(call.params["Resources"])
 
     def _find(self, ids: list[str]) -> list[Record]:

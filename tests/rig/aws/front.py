@@ -19,14 +19,15 @@ NODE_ACTIONS = frozenset(
     f"{service}:{action}"
     for service, actions in {
         "autoscaling": "CompleteLifecycleAction DescribeAutoScalingGroups DescribeAutoScalingInstances "
-        "DescribeInstanceRefreshes DescribeLifecycleHooks RecordLifecycleActionHeartbeat SetInstanceHealth "
-        "SetInstanceProtection",
+        "DescribeInstanceRefreshes DescribeLifecycleHooks DescribeNotificationConfigurations "
+        "RecordLifecycleActionHeartbeat SetInstanceHealth SetInstanceProtection",
         "cloudformation": "SignalResource",
-        "dynamodb": "DeleteItem GetItem PutItem UpdateItem",
+        "dynamodb": "DeleteItem GetItem PutItem Scan UpdateItem",
         "ec2": "CreateTags DeleteTags DescribeInstances DescribeTags",
         "elasticloadbalancing": "DeregisterTargets DescribeTargetHealth RegisterTargets",
         "logs": "CreateLogStream PutLogEvents",
-        "sqs": "DeleteMessage GetQueueUrl ReceiveMessage SendMessage",
+        "sns": "ListSubscriptionsByTopic",
+        "sqs": "DeleteMessage GetQueueAttributes GetQueueUrl ReceiveMessage SendMessage",
     }.items()
     for action in actions.split()
 )

@@ -39,6 +39,7 @@ class Group:
         self.status: str | None = None
         self.deleted = False
         self.notifies = True
+        self.topic_arn = queue.topic_arn
         self.pool_state: str | None = None
         self.reuse_on_scale_in = False
         self.refreshes: list[Params] = []  # newest first

@@ -21,6 +21,7 @@ FORM_MODELS = {
     "cloudformation": "cloudformation",
     "ec2": "ec2",
     "elasticloadbalancing": "elbv2",
+    "sns": "sns",
 }
 
 # One cause has a different status and code in each protocol: form services, EC2, DynamoDB.

@@ -42,6 +42,20 @@ class Queue:
     def create(self) -> None:
         backend.ask(self._account, "sqs", "CreateQueue", QueueName=self.name)
         self._exists = True
+        self.admit(self.topic_arn)
+
+    def admit(self, source: str, service: str = "sns") -> None:
+        """Give the queue a policy that lets one topic or rule send to it."""
+        statement = {
+            "Effect": "Allow",
+            "Principal": {"Service": f"{service}.amazonaws.com"},
+            "Action": "sqs:SendMessage",
+            "Resource": self._account.arn("sqs", self.name),
+            "Condition": {"ArnEquals": {"aws:SourceArn": source}},
+        }
+        self._admitted = source
+        policy = {"Version": "2012-10-17", "Statement": [statement]}
+        self._ask("SetQueueAttributes", Attributes={"Policy": json.dumps(policy)})
 
     def drop(self) -> None:
         with self._arrival:
@@ -61,7 +75,7 @@ class Queue:
     def publish(self, body: str | Params, subject: str = "Auto Scaling") -> None:
         """Send a message through the topic, so that it arrives in SNS's envelope."""
         with self._arrival:
-            if self.subscribed and self._exists:
+            if self.subscribed and self._exists and self._admitted == self.topic_arn:
                 message = {"TopicArn": self.topic_arn, "Message": _text(body), "Subject": subject[:99]}
                 backend.ask(self._account, "sns", "Publish", **message)
                 self._arrival.notify_all()
@@ -70,6 +84,18 @@ class Queue:
         """The number of messages not yet deleted, whether visible or not."""
         counts = self._ask("GetQueueAttributes", AttributeNames=["All"])["Attributes"]
         return sum(int(counts[f"ApproximateNumberOfMessages{kind}"]) for kind in ("", "NotVisible", "Delayed"))
+
+    def list_subscriptions_by_topic(self, call: Call) -> Params:
+        if call.params["TopicArn"] != self.topic_arn:
+            raise AwsError("NotFound", "Topic does not exist", 404)
+        subscription = {
+            "SubscriptionArn": f"{self.topic_arn}:00000000-0000-4000-8000-000000000000",
+            "Owner": self._account.id,
+            "Protocol": "sqs",
+            "Endpoint": self._account.arn("sqs", self.name),
+            "TopicArn": self.topic_arn,
+        }
+        return {"Subscriptions": [subscription] if self.subscribed else []}
 
     def serve(self, call: Call) -> Response | None:
         with self._arrival:

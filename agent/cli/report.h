@@ -1,0 +1,19 @@
+#pragma once
+
+/* A report is built as JSON, and then printed as that or as text. */
+
+#include "base/json.h"
+
+typedef enum Colour {
+        COLOUR_NONE,
+        COLOUR_RED = 31,
+        COLOUR_GREEN = 32,
+        COLOUR_YELLOW = 33,
+} Colour;
+
+/* The only way in for text, which it makes printable. An empty one becomes null. Replaces what `key` held; a NULL key
+ * appends to an array. */
+void report_set(cJSON *parent, const char *key, const char *text);
+
+/* Pads to `width`. The colour is dropped where it is not wanted. */
+void report_print(Colour colour, int width, const char *text);
