@@ -66,6 +66,8 @@ retire_etcd_service() {
 }
 
 tools_present() {
+    # Only conda has Packer. Without it, the tests that need it are skipped.
+    [ ! -d "$tools/conda-meta" ] || [ -x "$tools/bin/packer" ] || return 1
     for program in python pytest ruff mypy cfn-lint $kubernetes_programs; do
         [ -x "$tools/bin/$program" ] || return 1
     done
@@ -85,7 +87,7 @@ install_with_conda() {
     [ "$verb" = install ] || rm -rf "$tools"
     # shellcheck disable=SC2086 # a list of words
     "$1" "$verb" --yes --quiet --prefix "$tools" --override-channels --channel conda-forge \
-        python=3.12 "moto=$moto_version" "kubernetes-server=$kubernetes_version" $python_packages
+        python=3.12 "moto=$moto_version" "kubernetes-server=$kubernetes_version" packer $python_packages
 }
 
 install_with_pip() {

@@ -64,7 +64,7 @@ check-python:
 	cd tests && $(TOOLS)/ruff check --quiet . && $(TOOLS)/ruff format --quiet --diff . && $(TOOLS)/mypy
 
 check-shell:
-	shellcheck .ci/run $(wildcard tests/*.sh tests/*/*.sh) packaging/monitoring/post-to-webhook
+	shellcheck .ci/run $(wildcard tests/*.sh tests/*/*.sh packaging/ami/*.sh) packaging/monitoring/post-to-webhook
 
 check-symbols: $(BUILD)/muster
 	tests/check-symbols.sh $< $(filter $(BUILD)/agent/core/%,$(OBJECTS))

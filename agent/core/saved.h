@@ -56,7 +56,7 @@ typedef struct Saved {
         char cluster[NAME_SIZE];
         char node[NAME_SIZE];
         HookTimeouts hooks;
-        usec_t launch_since, terminate_since;
+        usec_t launch_since, terminate_since, signal_deadline;
 
         Standing standing;
         usec_t join_deadline;
@@ -75,7 +75,6 @@ typedef struct Saved {
         bool failure_told, replace, replaced;
 
         bool signalled; /* CloudFormation has been told, or need not be */
-        usec_t signal_deadline;
 
         bool causes[N_CAUSES];
         Window spot, maintenance, teardown;

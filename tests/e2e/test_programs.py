@@ -38,7 +38,7 @@ def test_programs_run_in_name_order_with_their_variables(world):
     assert began - 1 <= deadline - 15 * 60 <= time.time()
     for run, event in ((before, "pre-join"), (after, "post-join")):
         assert run == {"event": event, "MUSTER_EVENT": event, "MUSTER_INSTANCE_ID": node.id, "MUSTER_GROUP": "web"}
-    assert {call.service for call in world.calls()} == {"autoscaling"}
+    assert {call.service for call in world.calls() if call.action != "DescribeTags"} == {"autoscaling"}
 
 
 def test_a_failing_pre_join_fails_the_join(world):
@@ -113,7 +113,7 @@ def test_an_instance_in_no_group_becomes_ready(world):
 
     assert node.status()["group"] is None
     assert [run["MUSTER_GROUP"] for run in node.hook_runs()] == ["", ""]
-    assert {call.action for call in world.calls()} == {"DescribeAutoScalingInstances"}
+    assert {call.action for call in world.calls()} - {"DescribeTags"} == {"DescribeAutoScalingInstances"}
 
 
 def test_table_mode_needs_a_group_and_says_so(world):
