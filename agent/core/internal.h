@@ -49,7 +49,7 @@ typedef struct Drain {
 
 typedef struct Watch {
         usec_t failing_since, leaderless_since;
-        bool quorum_lost;
+        bool quorum_lost, alarmed;
         bool unfit; /* to lead, though the cluster is well */
 } Watch;
 

@@ -42,8 +42,10 @@ static void watch_no_leader(Core *c) {
         usec_t trouble = trouble_span(c, &w->leaderless_since);
 
         if (trouble >= core_patience(c, TROUBLE_AFTER)) {
-                if (!w->quorum_lost && c->leader)
+                /* A survivor may come to lead only later: after a boot, it is the lost quorum that lets it. */
+                if (c->leader && !w->alarmed)
                         announce_alarm(c, report);
+                w->alarmed |= c->leader != NULL;
                 if (!w->quorum_lost)
                         reconcile_soon(c);
                 w->quorum_lost = true;
@@ -67,7 +69,7 @@ static void on_members(Core *c, const Result *r) {
                 task_done_waiting(c);
                 w->failing_since = 0;
         }
-        w->quorum_lost = false;
+        w->quorum_lost = w->alarmed = false;
         w->leaderless_since = 0;
         task_ask(c, DO(ACTION_NODE_GET), on_node);
 }
