@@ -98,6 +98,7 @@ typedef struct Leader {
         Inbox inbox;
         Pass pass;
         usec_t pass_due;
+        bool has_stray; /* dqlite listed a member that is no known instance */
         char first_joiner[INSTANCE_ID_SIZE];
         usec_t first_join_ends;
 } Leader;

@@ -189,7 +189,7 @@ static bool member_identify(Core *c, const Member *member, Entry *ret) {
 static bool roster_rebuild(Core *c) {
         Pass *pass = &c->leader->pass;
         Roster *roster = &pass->roster;
-        bool changed = false;
+        bool changed = false, has_stray = false;
         Entry found;
 
         FOREACH(member, pass->members.items, pass->members.n) {
@@ -200,6 +200,7 @@ static bool roster_rebuild(Core *c) {
                                       "dqlite lists %s, which is no instance that muster knows. If it is gone, see "
                                       "\"A stray member\" in muster's docs/recovery.md.",
                                       member->address);
+                        has_stray = true;
                         continue;
                 }
                 Entry *entry = roster_find(roster, found.instance) ? NULL : roster_put(roster, found.instance);
@@ -208,6 +209,9 @@ static bool roster_rebuild(Core *c) {
                         changed = true;
                 }
         }
+        if (c->leader->has_stray && !has_stray)
+                task_recover(c);
+        c->leader->has_stray = has_stray;
         TEXT_SET(roster->generation, c->saved.generation);
         return changed;
 }
