@@ -52,7 +52,8 @@ Window departure_window(const Core *c) {
         Window window = lifecycle_terminate_window(c);
 
         window_narrow(&window, s->causes[CAUSE_SPOT] || s->causes[CAUSE_SPOT_STOP], s->spot);
-        window_narrow(&window, s->teardown.until != 0, s->teardown);
+        /* While others need the quorum, a teardown cuts short the drain alone. */
+        window_narrow(&window, s->teardown.until != 0 && !(s->others_stay && s->drain == DRAIN_DONE), s->teardown);
         window_narrow(&window, s->causes[CAUSE_MAINTENANCE] && !departure_is_final(c) && !s->causes[CAUSE_SPOT_STOP],
                       s->maintenance);
         return window;

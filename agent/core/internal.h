@@ -36,8 +36,8 @@ typedef struct Joiner {
 
 typedef struct Leaver {
         Members members;
-        bool may_be_last; /* its group wants no instance, so no relief will come */
-        bool control_plane_ends, group_deleting;
+        Roster roster; /* as the teardown last read it */
+        bool control_plane_ends;
         bool has_turn; /* the roster said so just before the list now awaited was asked for */
         usec_t silent_since;
 } Leaver;

@@ -131,7 +131,7 @@ static void leave_as_last(Core *c) {
         Saved *s = &c->saved;
         bool holds_nothing = !s->was_ready && streq(s->generation, s->own_generation);
 
-        if (holds_nothing || c->leaver.may_be_last || leave_is_forced(c)) {
+        if (holds_nothing || c->leaver.control_plane_ends || leave_is_forced(c)) {
                 leave_finish(c, STANDING_INSIDE);
                 return;
         }

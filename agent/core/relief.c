@@ -33,7 +33,7 @@ static void on_members(Core *c, const Result *r) {
         }
 
         members_copy(c, &c->leaver.members, r->members);
-        if (r->members->n > 2 || c->leaver.may_be_last || !members_find(&c->leaver.members, c->identity.address))
+        if (r->members->n > 2 || !members_find(&c->leaver.members, c->identity.address))
                 c->saved.relieved = true;
         else if (r->members->n == 2)
                 task_ask(c, DO(ACTION_NODES_CONTROL_PLANE), on_nodes);

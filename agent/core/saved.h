@@ -83,7 +83,8 @@ typedef struct Saved {
         bool rebalance_seen;
         usec_t rebalance_until;
 
-        bool relieved; /* another member can carry the cluster on */
+        bool relieved;    /* another member can carry the cluster on */
+        bool others_stay; /* its group is going, and the control plane goes on in another */
         bool cordoned;
         DrainStage drain;
         usec_t drain_since, volumes_since;

@@ -5,9 +5,11 @@
 /* Well inside a minute, together with this poll and the leader's lifting of protection. */
 #define TEARDOWN_WINDOW (20 * USEC_PER_SEC)
 #define POLL (10 * USEC_PER_SEC)
+/* A roster that stays unreadable for this long may have been deleted with its stack. */
+#define ROSTER_PATIENCE (10 * USEC_PER_SEC)
 
 static Step teardown_look;
-static Reply on_group, on_roster;
+static Reply on_group, on_roster, on_groups;
 
 void teardown_steer(Core *c) {
         const Saved *s = &c->saved;
@@ -32,27 +34,51 @@ static void teardown_look_later(Core *c) {
 }
 
 static void on_group(Core *c, const Result *r) {
-        Leaver *l = &c->leaver;
+        bool deleting = r->n_groups == 0 || r->groups[0].deleting;
 
-        l->group_deleting = r->n_groups == 0 || r->groups[0].deleting;
-        l->may_be_last = l->group_deleting || r->groups[0].desired == 0;
-        if (l->group_deleting)
+        if (deleting)
                 teardown_begin(c, "being deleted");
 
-        if (l->may_be_last && node_holds_datastore(c))
+        if (node_holds_datastore(c) && (deleting || r->groups[0].desired == 0))
                 task_ask(c, DO(ACTION_ROSTER_READ), on_roster);
-        else if (!l->group_deleting)
+        else if (!deleting)
                 teardown_look_later(c);
+}
+
+static void teardown_end_control_plane(Core *c) {
+        c->saved.others_stay = false;
+        c->leaver.control_plane_ends = true;
+        teardown_begin(c, "scaled to zero, and the control plane with it");
 }
 
 /* A control plane may span several groups, and the members in the others still need their quorum. */
 static void on_roster(Core *c, const Result *r) {
+        Roster *roster = &c->leaver.roster;
+
         if (!task_failed(c, r))
-                FOREACH(entry, r->roster->entries, r->roster->n_entries)
-                        if (!isempty(entry->group) && !streq(entry->group, c->saved.group)) {
+                *roster = *r->roster;
+        else if (c->now < c->saved.terminate_since + ROSTER_PATIENCE) {
+                task_retry(c, teardown_look);
+                return;
+        }
+
+        FOREACH(entry, roster->entries, roster->n_entries)
+                if (!isempty(entry->group) && !streq(entry->group, c->saved.group)) {
+                        c->saved.others_stay = true;
+                        task_need(c, DO(ACTION_CLUSTER_GROUPS), on_groups, teardown_look);
+                        return;
+                }
+        teardown_end_control_plane(c);
+}
+
+static void on_groups(Core *c, const Result *r) {
+        const Roster *roster = &c->leaver.roster;
+
+        FOREACH(group, r->groups, r->n_groups)
+                FOREACH(entry, roster->entries, roster->n_entries)
+                        if (streq(entry->group, group->name) && !group->deleting && group->desired > 0) {
                                 teardown_look_later(c);
                                 return;
                         }
-        c->leaver.control_plane_ends = true;
-        teardown_begin(c, "scaled to zero, and the control plane with it");
+        teardown_end_control_plane(c);
 }

@@ -77,6 +77,7 @@ static const Field fields[] = {
         { "maintenance_until", FIELD_TIME, AT(maintenance.until) },
         { "teardown_since", FIELD_TIME, AT(teardown.since) },
         { "teardown_until", FIELD_TIME, AT(teardown.until) },
+        { "others_stay", FIELD_BOOL, AT(others_stay) },
         { "notice_boot", FIELD_TEXT, AT(notice_boot) },
         { "maintenance_done", FIELD_TEXT, AT(maintenance_done) },
         { "rebalance_seen", FIELD_BOOL, AT(rebalance_seen) },
