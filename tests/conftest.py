@@ -5,7 +5,7 @@ import pytest
 from rig.timeline import Timeline
 from rig.world import World
 
-pytest_plugins = ["rig.microk8s.fixtures"]
+pytest_plugins = ["rig.eks.fixtures", "rig.microk8s.fixtures"]
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ tools=$PWD/.tools/env
 
 debian_packages="build-essential pkgconf clang-format clang-tidy shellcheck ca-certificates curl openssl util-linux
     libcurl4-openssl-dev libcjson-dev libsystemd-dev libinih-dev libssl-dev libexpat1-dev libyaml-dev libcmocka-dev
-    go-dqlite etcd-server jq"
+    go-dqlite etcd-server jq containernetworking-plugins iproute2"
 python_packages="flask flask-cors boto3 cfn-lint ruff mypy pytest pytest-xdist pyyaml cryptography"
 moto_version=5.1.22
 kubernetes_version=1.34.3
@@ -52,16 +52,21 @@ need_debian_packages() {
     say "installing$missing"
     # shellcheck disable=SC2086 # a list of words
     apt_install $missing || die "apt could not install$missing"
-    case $missing in *etcd-server*) retire_etcd_service ;; esac
+    for package in $missing; do
+        case $package in
+        etcd-server) retire_service etcd ;;
+        containerd) retire_service containerd ;;
+        esac
+    done
 }
 
-# Debian starts etcd on installation. The tests run their own, so stop the one that we have just brought in.
-retire_etcd_service() {
+# Debian starts a service on installation. The tests run their own, so stop the one that we have just brought in.
+retire_service() {
     if [ -d /run/systemd/system ]; then
-        as_root systemctl disable --now etcd.service
-    elif [ -x /etc/init.d/etcd ]; then
-        as_root /etc/init.d/etcd stop
-        as_root update-rc.d etcd disable
+        as_root systemctl disable --now "$1.service"
+    elif [ -x "/etc/init.d/$1" ]; then
+        as_root "/etc/init.d/$1" stop
+        as_root update-rc.d "$1" disable
     fi
 }
 
@@ -127,6 +132,12 @@ install_tools() {
     done
     install_with_pip
 }
+
+# For the real kubelet. Any build will do, and Debian's packages would remove Docker's containerd.io or the other busybox.
+PATH=$PATH:/usr/sbin:/sbin
+have containerd || debian_packages="$debian_packages containerd"
+have runc || debian_packages="$debian_packages runc"
+have busybox || debian_packages="$debian_packages busybox-static"
 
 # shellcheck disable=SC2086 # a list of words
 need_debian_packages $debian_packages

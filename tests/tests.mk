@@ -23,6 +23,11 @@ demo: setup
 	@$(SUBMAKE) all
 	@cd tests && MUSTER=$(abspath $(BUILD))/muster $(TOOLS)/python demo.py
 
+.PHONY: demo-eks
+demo-eks: setup
+	@$(SUBMAKE) all
+	@cd tests && MUSTER=$(abspath $(BUILD))/muster $(TOOLS)/python demo_eks.py
+
 test: E2E ?= -m 'not slow'
 test test-full: setup
 	@$(SUBMAKE) lint check-symbols

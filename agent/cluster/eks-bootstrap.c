@@ -119,7 +119,8 @@ static void on_units(void *userdata, const Outcome *outcome) {
         Cluster *cluster = call->cluster;
         Done done = call->done;
 
-        if (!outcome_succeeded(outcome))
+        /* Where it suspects a chroot, systemctl does nothing and exits 0. */
+        if (!outcome_succeeded(outcome) || !strstr(outcome->output, "Id=" UNIT_KUBELET))
                 done_fail(done, outcome_error(outcome), "Cannot tell whether kubelet is running: `systemctl show` %s",
                           FORMAT_OUTCOME(outcome));
         else if (kubelet_is_started(outcome->output)) {

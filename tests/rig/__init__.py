@@ -9,7 +9,7 @@
         assert node.hook_runs("pre-drain")
 
 A test also fails if an agent dies unasked, ends badly on SIGTERM, or logs a sanitizer report. $MUSTER names the
-binary. Wait with `rig.wait.until(condition, what)`. For MicroK8s and Kubernetes see `rig.microk8s` and `rig.kube`.
+binary. Wait with `rig.wait.until(condition, what)`. See also `rig.microk8s`, `rig.eks` and `rig.kube`.
 
 World (world.py; the fixture `world`; the cluster, table, queue and topic are called "shop")
     group(name, hooks=, tags=, **template), launch(**template) outside any group, instances, tagged(key)

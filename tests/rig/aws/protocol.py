@@ -4,7 +4,7 @@ import functools
 import json
 import uuid
 from typing import Any
-from urllib.parse import parse_qsl
+from urllib.parse import parse_qsl, unquote
 from xml.sax.saxutils import escape
 
 import botocore.session
@@ -54,7 +54,7 @@ def json_type(service: str) -> str:
 
 def refusal(service: str, cause: str, message: str) -> AwsError:
     """The error with which `service` reports `cause`. SQS speaks JSON but kept its form-era codes."""
-    status, code = _CAUSES[cause][{"ec2": 1, "dynamodb": 2, "logs": 2}.get(service, 0)]
+    status, code = _CAUSES[cause][{"ec2": 1, "dynamodb": 2, "eks": 2, "logs": 2}.get(service, 0)]
     return AwsError("RequestThrottled" if (service, cause) == ("sqs", "throttled") else code, message, status)
 
 
@@ -63,6 +63,9 @@ def error_response(service: str, error: AwsError) -> Response:
     if service in ("dynamodb", "logs"):
         body = {"__type": f"com.amazon.coral.service#{error.code}", "message": error.message}
         return Response(error.status, json.dumps(body).encode(), JSON_TYPE)
+    if service == "eks":
+        kind = {"x-amzn-ErrorType": error.code}
+        return Response(error.status, json.dumps({"message": error.message}).encode(), "application/json", kind)
     if service == "sqs":
         body = {"__type": f"com.amazonaws.sqs#{error.code}", "message": error.message}
         legacy = {"x-amzn-query-error": f"{error.code};{fault}"}
@@ -81,6 +84,8 @@ def error_response(service: str, error: AwsError) -> Response:
 def decode(service: str, request: Request) -> tuple[str, Params]:
     """Return a request's action, and its parameters as boto3 would take them."""
     content_type = request.headers.get("content-type", "").partition(";")[0]
+    if (service, request.method) == ("eks", "GET") and request.target.startswith("/clusters/"):
+        return "DescribeCluster", {"name": unquote(request.target.removeprefix("/clusters/"))}
     try:
         if service in JSON_TARGETS and content_type == json_type(service):
             prefix, _, action = request.headers.get("x-amz-target", "").partition(".")

@@ -1,0 +1,108 @@
+"""`make demo-eks`: real muster agents join an API server that takes only EKS tokens, and drain as they go."""
+
+import signal
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from demo import chapter, check
+from rig.eks import ControlPlanes, Eks
+from rig.instance import Instance
+from rig.timeline import Timeline
+from rig.world import World
+
+
+class Demo:
+    def __init__(self, eks: Eks) -> None:
+        self.eks, self.kube = eks, eks.kube
+        self.steady = eks.group("steady", "al2023", settings={"node.labels": "team=web"})
+        self.spot = eks.group("spot", "ubuntu", spot=True)
+
+    def join(self) -> None:
+        eks = self.eks
+        chapter("Three instances boot while the cluster is still being created")
+        eks.status, eks.access_entry, eks.not_ready = "CREATING", None, "cni plugin not initialized"
+        nodes = self.steady.scale(2) + self.spot.scale(1)
+        print(f"  status: waiting for {nodes[0].wait_status('waiting_for', 'EKS to create')}")
+
+        chapter("The cluster is up, but the nodes' role has no access entry")
+        eks.status = "ACTIVE"
+        print(f"  status: {nodes[0].wait_status('last_error', 'access entry')}")
+        check(not any(eks.host(each).runs for each in nodes), "no bootstrapper has run in vain")
+
+        chapter("The entry is made, and kubelet starts; the CNI is late")
+        eks.access_entry = "EC2_LINUX"
+        for each in nodes:
+            each.wait_status("waiting_for", eks.not_ready)
+        check(not any(each.hook("muster-launch").outcome for each in nodes), "all hold their launch hooks, and say why")
+        for each in nodes:
+            eks.host(each).kubelet.not_ready = None
+            outcome = each.wait_hook("muster-launch").outcome
+            check(
+                outcome == "CONTINUE" and eks.name(each) in self.kube.ready_nodes(), f"{each.id} is Ready, in service"
+            )
+        check(set(eks.refusals) == {"no access entry"}, "every token was well signed")
+        self.show(nodes)
+
+    def show(self, nodes: list[Instance]) -> None:
+        print(f"\n  {'NODE':<34}{'BOOTSTRAPPER':<14}{'LIFECYCLE':<11}TEAM")
+        for each in nodes:
+            labels = self.eks.node(each)["metadata"]["labels"]
+            print(
+                f"  {self.eks.name(each):<34}{self.eks.host(each).runs[0].argv[0]:<14}"
+                f"{labels['node.kubernetes.io/lifecycle']:<11}{labels.get('team', '-')}"
+            )
+
+    def drain(self) -> None:
+        (going, staying), (spot,) = self.steady.instances, self.spot.instances
+        name = self.eks.name
+        self.kube.add_replica_set("shop", 4, on=[name(going)] * 3 + [name(spot)], shutdown=1)
+        self.kube.add_budget("shop", min_available=3)
+
+        chapter("A node is scaled in; its three pods share a budget that lets one go at a time")
+        self.steady.terminate(going, decrement=True)
+        hook = going.wait_hook("muster-terminate", timeout=120)
+        check((hook.outcome, hook.by) == ("CONTINUE", going.id), f"{going.id} completed its own terminate hook")
+        check(not self.kube.pods(node=name(going)), "it was empty by then")
+
+        chapter("EC2 reclaims the Spot node")
+        spot.interrupt("terminate", 120)
+        spot.wait_phase("left", timeout=120)
+        check(spot.state == "running" and not self.kube.pods(node=name(spot)), "it was empty before its deadline")
+
+        chapter("In the end")
+        removals = self.kube.removals()
+        check(len(self.kube.pods(node=name(staying))) == 4, "all four pods are on the node that stays")
+        check({each.how for each in removals} == {"evicted"}, f"{len(removals)} pods were evicted, and none deleted")
+        check(not self.kube.broken_budgets, "no budget was broken")
+        check(not [each for each in self.kube.requests() if each.code == 403], "kubelet's own rights were enough")
+
+
+def main() -> int:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    started = time.monotonic()
+    print("Real: muster, kube-apiserver, etcd. Stand-ins: AWS, EKS's authenticator, nodeadm, bootstrap.sh, kubelet.")
+
+    with tempfile.TemporaryDirectory(prefix="muster-demo-") as directory, World(timeline=Timeline(live=True)) as world:
+        planes = ControlPlanes(Path(directory))
+        eks = Eks(world, planes)
+        problems = ["the demo was interrupted"]
+        try:
+            demo = Demo(eks)
+            demo.join()
+            demo.drain()
+            problems = []
+        except AssertionError as error:
+            problems = [world.report(lines=15), str(error)]
+        finally:
+            problems += world.shut_down()
+            eks.close()
+            planes.close()
+
+    print("\n".join(["", *problems, f"{'FAILED' if problems else 'Passed'} in {time.monotonic() - started:.0f} s."]))
+    return 1 if problems else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
