@@ -58,8 +58,8 @@ typedef struct Saved {
         HookTimeouts hooks;
         usec_t launch_since, terminate_since, signal_deadline;
 
-        Standing standing;
         usec_t join_deadline;
+        Standing standing;
         char disk_id[RANDOM_ID_SIZE];
         char generation[RANDOM_ID_SIZE];
         char own_generation[RANDOM_ID_SIZE]; /* the one that it would found, or has */
@@ -80,8 +80,8 @@ typedef struct Saved {
         Window spot, maintenance, teardown;
         char notice_boot[WORD_SIZE]; /* the boot in which the Spot or maintenance window was opened */
         char maintenance_done[WORD_SIZE];
-        bool rebalance_seen;
         usec_t rebalance_until;
+        bool rebalance_seen;
 
         bool relieved;    /* another member can carry the cluster on */
         bool others_stay; /* its group is going, and the control plane goes on in another */
