@@ -4,7 +4,6 @@
 
 #define TAG_STACK "aws:cloudformation:stack-id"
 #define TAG_RESOURCE "aws:cloudformation:logical-id"
-#define TAG_GROUP "aws:autoscaling:groupName"
 
 void cloudformation_find_stack(Aws *aws, const char *instance, Done done) {
         static const QueryType type = { AWS_EC2, "DescribeTags", .decode = cloudformation_decode_tags };

@@ -49,23 +49,26 @@ static Manager manager_decode(const Xml *item) {
         return MANAGER_NONE;
 }
 
-/* An instance that two replies list keeps its place, and takes the later values. */
+/* An instance that two replies list keeps its place. */
+static Instance *instance_put(Findings *found, const char *id) {
+        FOREACH(known, found->instances, found->result.n_instances)
+                if (streq(known->id, id))
+                        return known;
+
+        Instance *instance = APPEND(found->instances, found->result.n_instances);
+        found->result.instances = found->instances;
+        TEXT_SET(instance->id, id);
+        return instance;
+}
+
 static int instance_decode(const Xml *item, Findings *found) {
         const char *id = xml_string(item, "instanceId"), *state = xml_string(item, "instanceState/name");
         const char *address = xml_string(item, "privateIpAddress");
-        Result *result = &found->result;
-        size_t i = 0;
 
         if (!instance_id_is_valid(id) || isempty(state) || (!isempty(address) && !address_is_valid(address)))
                 return -EBADMSG;
 
-        while (i < result->n_instances && !streq(found->instances[i].id, id))
-                i++;
-        Instance *instance =
-                i < result->n_instances ? &found->instances[i] : APPEND(found->instances, result->n_instances);
-        result->instances = found->instances;
-
-        TEXT_SET(instance->id, id);
+        Instance *instance = instance_put(found, id);
         TEXT_SET(instance->zone, xml_string(item, "placement/availabilityZone"));
         instance->spot = streq(xml_string(item, "instanceLifecycle"), "spot");
         instance->state = state_from_string(state);
@@ -108,15 +111,40 @@ static void describe_begin(Query *query, const char *resource, const char *filte
         query_add(query, "Filter.1.Name", filter);
 }
 
-void ec2_describe_ids(Aws *aws, const InstanceId *ids, size_t n, Done done) {
-        Query *query = query_new(aws, &describe);
-
+static void describe_by_id(Query *query, const char *filter, const InstanceId *ids, size_t n, Done done) {
         for (size_t i = 0; i < n; i++) {
                 if (i % VALUES_PER_REQUEST == 0)
-                        describe_begin(query, n == 1 ? ids[0].text : "the cluster's instances", "instance-id");
+                        describe_begin(query, n == 1 ? ids[0].text : "the cluster's instances", filter);
                 filter_add_value(query, "Filter.1.Value", i % VALUES_PER_REQUEST, ids[i].text);
         }
         query_run(query, done);
+}
+
+void ec2_describe_ids(Aws *aws, const InstanceId *ids, size_t n, Done done) {
+        describe_by_id(query_new(aws, &describe), "instance-id", ids, n, done);
+}
+
+int ec2_decode_tags(const Xml *page, Findings *found) {
+        if (!xml_at(page, "tagSet"))
+                return -EBADMSG;
+        for (const Xml *tag = xml_first(page, "tagSet"); tag; tag = tag->next) {
+                const char *id = xml_string(tag, "resourceId"), *key = xml_string(tag, "key");
+
+                if (!instance_id_is_valid(id) || isempty(key))
+                        return -EBADMSG;
+
+                Instance *instance = instance_put(found, id);
+                instance->has_group_tag |= streq(key, TAG_GROUP);
+                if (streq(key, TAG_JOULE_ENROLLED) || streq(key, TAG_ENROLLED))
+                        instance->enrolled = ENROLLED_CONTROL_PLANE;
+        }
+        return 0;
+}
+
+void ec2_describe_tags(Aws *aws, const InstanceId *ids, size_t n, Done done) {
+        static const QueryType type = { AWS_EC2, "DescribeTags", .decode = ec2_decode_tags };
+
+        describe_by_id(query_new(aws, &type), "resource-id", ids, n, done);
 }
 
 static int dns_name_decode(const Xml *page, Findings *found) {
@@ -156,7 +184,7 @@ void ec2_describe_tagged(Aws *aws, const char *const *keys, const Name *groups, 
 
         for (size_t i = 0; i < n_groups; i++) {
                 if (i % VALUES_PER_REQUEST == 0)
-                        describe_begin_tagged(query, "the cluster's groups", "tag:aws:autoscaling:groupName", keys);
+                        describe_begin_tagged(query, "the cluster's groups", "tag:" TAG_GROUP, keys);
                 filter_add_value(query, "Filter.1.Value", i % VALUES_PER_REQUEST, groups[i].text);
         }
         if (cluster) {

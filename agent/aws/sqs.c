@@ -237,7 +237,7 @@ static int deliver_batch(const HttpReply *reply, usec_t now, Done done) {
         return 0;
 }
 
-void sqs_receive(Queue *queue, Done done) {
+void sqs_receive(Queue *queue, bool hide, Done done) {
         static const char *const attributes[] = { "SenderId", "SentTimestamp" };
         const AwsRequest request = {
                 .action = "ReceiveMessage",
@@ -256,7 +256,7 @@ void sqs_receive(Queue *queue, Done done) {
         cJSON_AddNumberToObject(body, "MaxNumberOfMessages",
                                 clock_boottime() < queue->one_by_one_until ? 1 : SQS_BATCH_MAX);
         cJSON_AddNumberToObject(body, "WaitTimeSeconds", WAIT_SECONDS);
-        cJSON_AddNumberToObject(body, "VisibilityTimeout", VISIBILITY_SECONDS);
+        cJSON_AddNumberToObject(body, "VisibilityTimeout", hide ? VISIBILITY_SECONDS : 0);
         cJSON_AddItemToObject(body, "MessageSystemAttributeNames",
                               cJSON_CreateStringArray(attributes, ELEMENTSOF(attributes)));
         operation_start(queue->receive);

@@ -25,13 +25,13 @@ const ConfigKey config_keys[] = {
         { "cluster", "name", NULL, SCOPE_ALWAYS, NAME(name, rule_cluster) },
         { "cluster", "role", "control-plane", SCOPE_ALWAYS, CHOICE(role, "control-plane", "worker") },
 
-        { "coordination", "mode", NULL, SCOPE_ALWAYS, CHOICE(mode, "none", "table") },
+        { "coordination", "mode", NULL, SCOPE_ALWAYS, CHOICE(mode, "none", "table", "joule") },
         { "coordination", "table", NULL, SCOPE_TABLE, STRING(table, rule_table) },
-        { "coordination", "queue", NULL, SCOPE_TABLE, STRING(queue, rule_queue) },
+        { "coordination", "queue", NULL, SCOPE_QUEUE, STRING(queue, rule_queue) },
         { "coordination", "lease", "20s", SCOPE_TABLE, SPAN(lease, 2 * USEC_PER_SEC, 10 * USEC_PER_MINUTE) },
-        { "coordination", "reconcile", "1m", SCOPE_TABLE, SPAN(reconcile, USEC_PER_SEC, USEC_PER_HOUR) },
+        { "coordination", "reconcile", "1m", SCOPE_QUEUE, SPAN(reconcile, USEC_PER_SEC, USEC_PER_HOUR) },
 
-        { "microk8s", "addons", "dns, rbac", SCOPE_MICROK8S, LIST(addons, rule_addon) },
+        { "microk8s", "addons", "dns, rbac", SCOPE_FOUNDER, LIST(addons, rule_addon) },
         { "microk8s", "api_names", "", SCOPE_MICROK8S, LIST(api_names, rule_api_name) },
 
         { "eks", "endpoint", NULL, SCOPE_EKS, STRING(eks_endpoint, rule_eks_endpoint) },

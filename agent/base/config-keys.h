@@ -7,6 +7,8 @@
 typedef enum KeyScope {
         SCOPE_ALWAYS,
         SCOPE_TABLE,
+        SCOPE_QUEUE,
+        SCOPE_FOUNDER,
         SCOPE_KUBERNETES,
         SCOPE_MICROK8S,
         SCOPE_EKS,

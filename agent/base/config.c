@@ -129,6 +129,12 @@ static const char *key_idled_by(const ConfigKey *key, const Settings *settings) 
                 return settings->mode == COORDINATION_TABLE ? NULL : "coordination.mode is not table";
         case SCOPE_KUBERNETES:
                 return settings->type != CLUSTER_NONE ? NULL : "cluster.type is none";
+        case SCOPE_QUEUE:
+                return settings->mode != COORDINATION_NONE ? NULL : "coordination.mode is not table";
+        case SCOPE_FOUNDER:
+                if (settings->mode == COORDINATION_JOULE)
+                        return "coordination.mode is joule";
+                __attribute__((fallthrough));
         case SCOPE_MICROK8S:
                 return settings->type == CLUSTER_MICROK8S ? NULL : "cluster.type is not microk8s";
         case SCOPE_EKS:
@@ -184,9 +190,13 @@ static void loader_check_together(Loader *loader) {
 
         if (settings->type == CLUSTER_EKS)
                 loader_check_eks(loader);
-        if (settings->type == CLUSTER_MICROK8S && settings->mode != COORDINATION_TABLE)
+        if (settings->type == CLUSTER_MICROK8S && settings->mode == COORDINATION_NONE)
                 loader_fail(loader, loader_origin(loader, "coordination", "mode"),
                             "coordination.mode: microk8s needs mode = table, or each node would found a cluster", "");
+        if (settings->mode == COORDINATION_JOULE &&
+            (settings->type != CLUSTER_MICROK8S || settings->role != ROLE_CONTROL_PLANE))
+                loader_fail(loader, loader_origin(loader, "coordination", "mode"),
+                            "coordination.mode: joule knows only type = microk8s with role = control-plane", "");
         if (streq(settings->launch_hook, settings->terminate_hook))
                 loader_fail(loader,
                             launch_hook.path ? launch_hook : loader_origin(loader, "lifecycle", "terminate_hook"),

@@ -2,6 +2,7 @@
 
 #include "base/label.h"
 #include "cluster/eks.h"
+#include "kube/node.h"
 
 void cluster_init(Cluster *cluster) {
         switch (cluster->config->settings.type) {
@@ -60,5 +61,7 @@ void cluster_node_spec(const Cluster *cluster, NodeSpec *ret) {
         TEXT_SET(ret->taints, cluster->config->taints);
         TEXT_SET(ret->labels, cluster->config->labels);
         spec_add_labels(ret, facts);
+        if (cluster->config->settings.mode == COORDINATION_JOULE)
+                TEXT_APPEND(ret->labels, ",%s=%s", LABEL_JOULE_INSTANCE, identity->instance);
         spec_add_labels(ret, cluster->ops->node_labels(ret->role));
 }

@@ -45,7 +45,7 @@ typedef struct ClusterOps {
         /* Succeeds if the issuer's ports can be reached. With `first_join`, dqlite's may refuse the connection. */
         void (*probe)(Cluster *cluster, const char *issuer, bool with_dqlite, bool first_join, Done done);
 
-        /* .data: an Invitation that holds for two minutes, and is wiped after the call. */
+        /* .data: an Invitation that holds for two minutes (in Joule's mode 15), and is wiped after the call. */
         void (*invite)(Cluster *cluster, Done done);
 
         /* In the configured role. Success means only that the command ran. While a join is running, this waits for

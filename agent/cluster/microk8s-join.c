@@ -18,6 +18,7 @@
 
 enum {
         TOKEN_DIGITS = sizeof((Invitation){ 0 }.token) - 1,
+        CHECK_DIGITS_MIN = 12, /* as `microk8s add-node` prints it */
         CHECK_DIGITS = sizeof((Invitation){ 0 }.check) - 1,
 };
 
@@ -95,6 +96,7 @@ void microk8s_probe(Cluster *cluster, const char *issuer, bool with_dqlite, bool
 
 typedef struct Invite {
         Invitation invitation;
+        usec_t lifetime;
         Done done;
 } Invite;
 
@@ -113,7 +115,7 @@ static void on_certificate(void *userdata, int r, const char *digest) {
 
         TEXT_SET(invitation->check, digest);
         random_hex(invitation->token, sizeof invitation->token);
-        r = microk8s_token_add(invitation->token, clock_realtime(), TOKEN_LIFETIME, error);
+        r = microk8s_token_add(invitation->token, clock_realtime(), invite->lifetime, error);
         if (r < 0)
                 done_fail(invite->done, r, "%s", error);
         else
@@ -125,6 +127,8 @@ static void on_certificate(void *userdata, int r, const char *digest) {
 void microk8s_invite(Cluster *cluster, Done done) {
         Invite *invite = xmemdup(&(Invite){ .done = done }, sizeof(Invite));
 
+        invite->lifetime =
+                cluster->config->settings.mode == COORDINATION_JOULE ? JOULE_OFFER_LIFE * 3 / 2 : TOKEN_LIFETIME;
         TEXT_SET(invite->invitation.address, cluster->identity->address);
         probe_certificate(cluster->prober, cluster->identity->address, PORT_AGENT, PROBE_TIMEOUT, on_certificate,
                           invite);
@@ -172,7 +176,8 @@ static bool is_hex(const char *text, size_t digits) {
 
 static bool invitation_is_valid(const Invitation *i) {
         return memchr(i->address, '\0', sizeof i->address) && address_is_ipv4(i->address) &&
-               is_hex(i->token, TOKEN_DIGITS) && is_hex(i->check, CHECK_DIGITS);
+               is_hex(i->token, TOKEN_DIGITS) &&
+               is_hex(i->check, CLAMP(strnlen(i->check, CHECK_DIGITS), (size_t) CHECK_DIGITS_MIN, CHECK_DIGITS));
 }
 
 static void join_await(Cluster *cluster, Done done) {

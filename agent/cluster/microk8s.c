@@ -54,7 +54,12 @@ static void credentials_read(void *userdata, Done done) {
 }
 
 static void microk8s_init(Cluster *cluster) {
+        Installation found;
+        char error[REASON_SIZE];
+
         cluster->kube = kube_new(cluster->http, credentials_read, cluster);
+        if (microk8s_installation_read(&found, error) >= 0)
+                kube_use_beta_evictions(cluster->kube, startswith(found.version, "v1.21."));
         cluster->prober = prober_new(cluster->event);
 }
 

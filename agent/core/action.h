@@ -31,6 +31,7 @@ typedef enum ActionType {
         ACTION_INSTANCES,     /* ids -> instances, without those that EC2 does not know */
         ACTION_FIND_ENROLLED, /* groups -> instances, unterminated */
         ACTION_FIND_LEADERS,  /* groups -> instances, unterminated */
+        ACTION_JOULE_TAGS,    /* ids -> instances: of those that have any tag, what the tags say */
         ACTION_TAG,           /* name, text; on this instance */
         ACTION_UNTAG,         /* instance, name */
 
@@ -51,6 +52,7 @@ typedef enum ActionType {
         ACTION_ANSWER_WRITE,  /* request, answer; a ticket gets a fresh token and is sealed */
 
         ACTION_REQUEST_SEND,   /* name (the nonce), text (our MicroK8s version) */
+        ACTION_JOULE_OFFER,    /* instance; with a fresh token */
         ACTION_QUEUE_RECEIVE,  /* -> messages */
         ACTION_QUEUE_HANG_UP,  /* ends a receive under way */
         ACTION_MESSAGE_DELETE, /* text (the receipt) */

@@ -81,7 +81,7 @@ void announce_peer(Core *c, bool launched, const char *peer, const char *receipt
 
         if (!a && !streq(peer, c->saved.instance) && !announced_before(&c->herald, event, peer)) {
                 core_log(c, LEVEL_INFO, "Instance %s %s.", peer, launched ? "is in service" : "is terminated");
-                if (!launched)
+                if (!launched && c->settings.mode == COORDINATION_TABLE)
                         core_tell(c, DO(ACTION_RECORD_EXPIRE, .instance = peer));
                 a = announce_add(c, event);
                 if (a)

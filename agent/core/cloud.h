@@ -8,6 +8,7 @@
 #define TAG_CLUSTER "muster:cluster"
 #define TAG_ENROLLED "muster:enrolled"
 #define TAG_LEADER "muster:leader"
+#define TAG_GROUP "aws:autoscaling:groupName"
 #define TAG_JOULE_ENROLLED "joule:enrolled"
 
 typedef struct InstanceId {
@@ -140,4 +141,5 @@ typedef struct Instance {
         InstanceState state;
         Enrolment enrolled;
         Manager manager;
+        bool has_group_tag; /* only from ACTION_JOULE_TAGS */
 } Instance;

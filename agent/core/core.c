@@ -20,6 +20,7 @@ void core_free(Core *c) {
         while (c->outbox)
                 free(core_take_action(c));
         leader_free(c->leader);
+        steward_done(&c->steward);
         herald_done(&c->herald);
         plan_done(&c->drain.plan);
         free(c);
@@ -76,6 +77,8 @@ static void steer(Core *c) {
         tidy_steer(c);
         targets_steer(c);
         watch_steer(c);
+        joule_steer(c);
+        migrate_steer(c);
         lease_steer(c);
         lifecycle_steer(c);
 

@@ -1,5 +1,7 @@
 /* Finds out which instance this is, and its group, cluster and hooks. */
 
+#include <errno.h>
+
 #include "core/internal.h"
 
 /* Auto Scaling may not list a new instance at once. */
@@ -68,11 +70,18 @@ static void on_placement(Core *c, const Result *r) {
         }
         c->lifecycle = own->lifecycle;
         TEXT_SET(c->saved.group, own->group);
-        task_need(c, DO(ACTION_HOOK_TIMEOUTS, .group = c->saved.group), on_hooks, discover);
+        task_ask(c, DO(ACTION_HOOK_TIMEOUTS, .group = c->saved.group), on_hooks);
 }
 
 static void on_hooks(Core *c, const Result *r) {
-        c->saved.hooks = r->hooks;
+        /* Joule's stack has no hooks, and no right to ask about them. */
+        if (r->error == -EACCES && c->settings.mode == COORDINATION_JOULE)
+                c->saved.hooks = (HookTimeouts){ 0 };
+        else if (task_failed(c, r)) {
+                task_retry(c, discover);
+                return;
+        } else
+                c->saved.hooks = r->hooks;
 
         /* A node stays with the cluster that it joined, whatever becomes of the tag. */
         if (c->saved.discovered && c->saved.standing != STANDING_OUTSIDE && !isempty(c->saved.cluster))

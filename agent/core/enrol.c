@@ -131,6 +131,15 @@ static void enrol_reclaim(Core *c, const Entry *own) {
         enrol_conclude(c);
 }
 
+/* An instance that is just being launched has a bad image. One that is in service may be a live member of a cluster
+ * that muster was installed into, and is never thrown away. */
+static void enrol_refuse_stranger(Core *c) {
+        failure_declare(c, false,
+                        "MicroK8s on this disk is already in a cluster that muster did not join it to. Launch the node "
+                        "from an image that was never in a cluster, or adopt it with coordination.mode = joule.");
+        c->saved.replace &= c->lifecycle == LIFECYCLE_PENDING || c->lifecycle == LIFECYCLE_PENDING_WAIT;
+}
+
 static void on_roster(Core *c, const Result *r) {
         Roster *roster = &c->joiner.roster;
         Saved *s = &c->saved;
@@ -150,9 +159,7 @@ static void on_roster(Core *c, const Result *r) {
                                 "The roster lists this instance with another disk, so its root volume or its "
                                 "state file was replaced. It cannot take its old place.");
         else if (c->joiner.local.state != LOCAL_FRESH)
-                failure_declare(c, false,
-                                "MicroK8s on this disk is already in a cluster that muster did not join it "
-                                "to. Launch the node from an image that was never in a cluster.");
+                enrol_refuse_stranger(c);
         else if (own && streq(roster->generation, s->own_generation))
                 found_resume(c);
         else if (s->tagged)
@@ -227,7 +234,7 @@ static void on_members_described(Core *c, const Result *r) {
         else if (half_joined && (living == 0 || c->joiner.in_doubt)) /* joining again could erase a voter's data */
                 task_wait(c, 2 * POLL, enrol_begin, "the cluster's dqlite to say whether this node has joined");
         else if (living > 0) {
-                c->joiner.founding = c->joiner.held_by_workers = false;
+                c->joiner.founding = c->joiner.awaits_refound = false;
                 ticket_ask(c);
         } else if (roster_find(roster, c->saved.instance)) {
                 /* Admitted to a cluster that is no more. While our entry lives, nobody could found another. */

@@ -7,6 +7,12 @@ bool entry_roster_is_ours(const Core *c, const Roster *roster) {
         return roster->n_entries == 0 || streq(roster->generation, c->saved.generation);
 }
 
+void entry_fill(const Core *c, Entry *entry) {
+        TEXT_SET(entry->address, c->identity.address);
+        TEXT_SET(entry->group, c->saved.group);
+        TEXT_SET(entry->disk_id, c->saved.disk_id);
+}
+
 /* Finds or adds our entry. NULL, with a complaint, if the roster cannot take it. */
 Entry *entry_claim(Core *c, Roster *roster) {
         if (!entry_roster_is_ours(c, roster)) {
@@ -24,9 +30,7 @@ Entry *entry_claim(Core *c, Roster *roster) {
                 return NULL;
         }
         TEXT_SET(roster->generation, c->saved.generation);
-        TEXT_SET(entry->address, c->identity.address);
-        TEXT_SET(entry->group, c->saved.group);
-        TEXT_SET(entry->disk_id, c->saved.disk_id);
+        entry_fill(c, entry);
         if (is_new) {
                 entry->state = ENTRY_MEMBER;
                 entry->recorded = core_aws_now(c);

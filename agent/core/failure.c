@@ -12,13 +12,16 @@ static Reply on_told, on_unhealthy;
 void failure_declare(Core *c, bool replace, const char *reason) {
         Saved *s = &c->saved;
 
-        s->replace |= replace || c->settings.on_failure == ON_FAILURE_ABANDON;
+        /* In Joule's stack a node has no way to be replaced, and staying held leaves `muster retry` open. */
+        bool can_abandon = c->settings.mode != COORDINATION_JOULE || s->hooks.launch > 0;
+
+        s->replace |= replace || (can_abandon && c->settings.on_failure == ON_FAILURE_ABANDON);
         if (node_has_failed(c))
                 return;
         TEXT_SET(s->failure, isempty(reason) ? "No reason was given." : reason);
         core_log(c, LEVEL_ERROR, "Failed: %s", s->failure);
         if (!s->replace)
-                core_log(c, LEVEL_INFO, "Keeping this instance for inspection, as on_failure = hold.");
+                core_log(c, LEVEL_INFO, "Keeping this instance for inspection. To join again, run `muster retry`.");
 }
 
 void failure_steer(Core *c) {

@@ -71,11 +71,11 @@ static bool roster_had_members(const Roster *roster) {
 static void found_hold(Core *c, const Instance *obstacle) {
         bool workers = obstacle->enrolled == ENROLLED_WORKER;
 
-        if (workers && !c->joiner.held_by_workers)
+        if (workers && !c->joiner.awaits_refound)
                 announce_alarm(c, "The cluster has no control-plane node left, and its data is lost. Its workers "
                                   "still run their pods. Run `muster refound` on a new control-plane node to start "
                                   "an empty cluster and have them replaced.");
-        c->joiner.held_by_workers = workers;
+        c->joiner.awaits_refound = workers;
 
         if (workers)
                 task_wait(c, core_patience(c, 5 * POLL) / 2, enrol_begin,
@@ -105,9 +105,7 @@ static void on_saved(Core *c, const Result *r) {
         roster->n_entries = 0;
 
         Entry *own = roster_put(roster, c->saved.instance);
-        TEXT_SET(own->address, c->identity.address);
-        TEXT_SET(own->group, c->saved.group);
-        TEXT_SET(own->disk_id, c->saved.disk_id);
+        entry_fill(c, own);
         own->state = ENTRY_JOINING;
         own->recorded = core_aws_now(c);
         entry_write(c, roster, on_written, enrol_begin);
@@ -140,7 +138,7 @@ static void found_second_look(Core *c, const Instance *obstacle, bool sees_itsel
         s->standing = STANDING_INSIDE;
         s->n_peers = 0;
         s->domain_set = true; /* the first join restarts dqlite, which then reads the prepared file */
-        c->joiner.held_by_workers = false;
+        c->joiner.awaits_refound = false;
         settle_begin(c);
 }
 

@@ -50,7 +50,7 @@ static void on_groups(Core *c, const Result *r) {
         inbox_sort(c);
 }
 
-static void message_drop(Core *c, const Message *m, uint64_t *count, Level level, const char *why) {
+void message_drop(Core *c, const Message *m, uint64_t *count, Level level, const char *why) {
         (*count)++;
         core_log(c, level, "Dropping message %s: %s.", m->id, why);
         core_tell(c, DO(ACTION_MESSAGE_DELETE, .text = m->receipt));
@@ -84,9 +84,18 @@ static bool news_is_ours(const Core *c, const Message *m) {
         return m->kind != MESSAGE_FOREIGN && survey_group(survey, m->group);
 }
 
-static void news_handle(Core *c, const Message *m) {
+void message_report_error(Core *c, const Message *m) {
         char text[REASON_SIZE];
 
+        if (m->kind != MESSAGE_LAUNCH_ERROR && m->kind != MESSAGE_TERMINATE_ERROR)
+                return;
+        TEXT_FORMAT(text, "Group %s could not %s %s: %s", m->group,
+                    m->kind == MESSAGE_LAUNCH_ERROR ? "launch" : "terminate",
+                    isempty(m->instance) ? "an instance" : m->instance, m->detail);
+        announce_alarm(c, text);
+}
+
+static void news_handle(Core *c, const Message *m) {
         c->messages.handled++;
         if (m->kind != MESSAGE_LAUNCHING)
                 reconcile_soon(c);
@@ -95,12 +104,7 @@ static void news_handle(Core *c, const Message *m) {
                 announce_peer(c, m->kind == MESSAGE_LAUNCHED, m->instance, m->receipt);
                 return;
         }
-        if (m->kind == MESSAGE_LAUNCH_ERROR || m->kind == MESSAGE_TERMINATE_ERROR) {
-                TEXT_FORMAT(text, "Group %s could not %s %s: %s", m->group,
-                            m->kind == MESSAGE_LAUNCH_ERROR ? "launch" : "terminate",
-                            isempty(m->instance) ? "an instance" : m->instance, m->detail);
-                announce_alarm(c, text);
-        }
+        message_report_error(c, m);
         core_tell(c, DO(ACTION_MESSAGE_DELETE, .text = m->receipt));
 }
 

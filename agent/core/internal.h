@@ -26,12 +26,14 @@ typedef struct Survey {
 typedef struct Joiner {
         Installation local;
         Roster roster;
-        bool prepared, labelled, founding, held_by_workers, total_loss;
+        bool prepared, labelled, founding, awaits_refound, total_loss;
         bool in_doubt; /* dqlite could not be asked whether the join worked */
         char nonce[RANDOM_ID_SIZE];
         usec_t asked_at, patience_ends, second_look_at;
         unsigned n_deferrals;
         Answer ticket;
+        bool has_looked;            /* at Joule's tags */
+        char receipt[RECEIPT_SIZE]; /* of Joule's offer */
 } Joiner;
 
 typedef struct Leaver {
@@ -103,6 +105,28 @@ typedef struct Leader {
         usec_t first_join_ends;
 } Leader;
 
+typedef struct Offer {
+        char instance[INSTANCE_ID_SIZE];
+        usec_t sent, seen_at;
+} Offer;
+
+/* What an enrolled node in Joule's mode last saw of the cluster. */
+typedef struct Steward {
+        Survey survey;
+        Members members;
+        KubeNode *nodes;
+        Instance *tags;
+        size_t n_nodes, n_tags;
+        usec_t began_at, passed_at; /* of the latest pass and the latest whole one, in AWS's time */
+        usec_t pass_due, needed_since;
+        bool has_dead;
+        Address removed;
+        char invited[INSTANCE_ID_SIZE];
+        Offer offers[ROSTER_MAX];
+        size_t n_offers;
+        unsigned n_crowded; /* receives in a row that left messages on the queue */
+} Steward;
+
 typedef struct Announcement {
         const char *event;
         char peer[INSTANCE_ID_SIZE];
@@ -162,6 +186,7 @@ struct Core {
         Watch watch;
         Candidate candidate;
         Leader *leader; /* NULL unless this node leads */
+        Steward steward;
         Herald herald;
         MessageCounts messages;
 };
@@ -187,12 +212,14 @@ bool node_holds_datastore(const Core *c);
 bool node_is_in_kubernetes(const Core *c);
 bool node_is_in_service(const Core *c);
 bool node_is_ready(const Core *c);
+bool node_is_founder(const Core *c);
 bool node_has_failed(const Core *c);
 Phase node_phase(const Core *c);
 void node_event(Core *c, Level level, const char *reason, const char *text);
 
 /* entry.c */
 bool entry_roster_is_ours(const Core *c, const Roster *roster);
+void entry_fill(const Core *c, Entry *entry);
 Entry *entry_claim(Core *c, Roster *roster);
 void entry_write(Core *c, const Roster *roster, Reply *on_success, Step *on_error);
 bool members_copy(const Core *c, Members *to, const Members *from);
@@ -236,6 +263,8 @@ void watch_steer(Core *c);
 void lease_steer(Core *c);
 void leader_free(Leader *leader);
 Step inbox_receive, inbox_next_request, admit_look_up, admit_current;
+void message_drop(Core *c, const Message *m, uint64_t *count, Level level, const char *why);
+void message_report_error(Core *c, const Message *m);
 void inbox_done(Inbox *inbox);
 Step reconcile_begin, reconcile_nodes, reconcile_rest, protect_begin, bury_begin;
 void reconcile_soon(Core *c);
@@ -247,6 +276,17 @@ void survey_take(Core *c, const Result *r);
 const Group *survey_group(const Survey *survey, const char *name);
 const Placement *placement_find(const Placement *placements, size_t n, const char *instance);
 Name *group_names(const Group *groups, size_t n);
+
+void joule_steer(Core *c);
+Step joule_join_begin, joule_receive;
+usec_t joule_pause(Core *c, size_t n_left, usec_t at_most);
+void joule_drop_garbage(Core *c, const Message *m);
+bool steward_is_candidate(const Core *c, const char *instance);
+Offer *steward_find_offer(Core *c, const char *instance);
+void steward_note_offer(Core *c, const char *instance, usec_t sent);
+void steward_done(Steward *steward);
+void migrate_steer(Core *c);
+bool migrate_is_pending(const Core *c);
 
 void announce_steer(Core *c);
 bool announce_is_recording(const Core *c);

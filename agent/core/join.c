@@ -68,6 +68,8 @@ static void join_enter(Core *c) {
                 bootstrap_begin(c);
         else if (c->saved.was_ready)
                 join_await_ready(c);
+        else if (c->settings.mode == COORDINATION_JOULE)
+                joule_join_begin(c);
         else
                 enrol_begin(c);
 }
@@ -126,14 +128,13 @@ static void on_labelled(Core *c, const Result *r) {
 
 static void join_finish(Core *c) {
         Saved *s = &c->saved;
-        bool founder = !isempty(s->generation) && streq(s->generation, s->own_generation);
 
         s->was_ready = true;
         TEXT_SET(s->ready_boot, c->boot_id);
         c->last_error[0] = '\0';
         task_done_waiting(c);
         if (!s->post_join_done)
-                task_ask(c, DO(ACTION_PROGRAMS, .name = founder ? "post-found" : "post-join"), on_post_join);
+                task_ask(c, DO(ACTION_PROGRAMS, .name = node_is_founder(c) ? "post-found" : "post-join"), on_post_join);
 }
 
 static void on_post_join(Core *c, const Result *r) {

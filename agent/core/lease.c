@@ -56,6 +56,8 @@ static const char *lease_bar(const Core *c) {
                 return "its settings do not let it";
         if (isempty(s->group))
                 return "this instance is in no group";
+        if (migrate_is_pending(c))
+                return "this node is not in the roster yet";
         if (s->standing != STANDING_INSIDE || s->withdrawn)
                 return "this node is leaving";
         /* Without quorum no Node becomes Ready, but someone has to protect the survivors. */

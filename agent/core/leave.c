@@ -104,7 +104,7 @@ static void leave_check(Core *c) {
 /* Waiting is done as a `member`: an entry in transit would keep out the very joiner that we may be waiting for. */
 static void leave_wait(Core *c, const char *why) {
         task_waiting_for(c, "%s", why);
-        if (c->saved.marked || !c->saved.settled)
+        if (c->settings.mode == COORDINATION_TABLE && (c->saved.marked || !c->saved.settled))
                 task_ask(c, DO(ACTION_ROSTER_READ), on_roster_to_unmark);
         else
                 task_sleep(c, core_jitter(c, POLL), leave_check);
@@ -129,7 +129,7 @@ static void on_roster_to_unmark(Core *c, const Result *r) {
 
 static void leave_as_last(Core *c) {
         Saved *s = &c->saved;
-        bool holds_nothing = !s->was_ready && streq(s->generation, s->own_generation);
+        bool holds_nothing = !s->was_ready && node_is_founder(c);
 
         if (holds_nothing || c->leaver.control_plane_ends || leave_is_forced(c)) {
                 leave_finish(c, STANDING_INSIDE);
@@ -148,13 +148,13 @@ static void leave_commit(Core *c) {
 static void on_members(Core *c, const Result *r) {
         Members *members = &c->leaver.members;
         const Saved *s = &c->saved;
-        bool has_turn = c->leaver.has_turn;
+        bool has_turn = c->leaver.has_turn || c->settings.mode == COORDINATION_JOULE || migrate_is_pending(c);
         char why[REASON_SIZE];
 
         c->leaver.has_turn = false;
         if (task_failed(c, r)) {
                 /* Left running when forced: if it is only being stopped, its return may restore the quorum. */
-                if (leave_is_forced(c) || (!s->was_ready && streq(s->generation, s->own_generation)))
+                if (leave_is_forced(c) || (!s->was_ready && node_is_founder(c)))
                         leave_finish(c, STANDING_INSIDE);
                 else
                         leave_wait(c, "dqlite's quorum, without which this node's data may be the only copy");

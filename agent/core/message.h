@@ -11,6 +11,10 @@ enum {
         LABELS_SIZE = 8192,
 };
 
+/* An offer may wait on the queue for an instance to boot. It is withdrawn well before its token expires, since a
+ * refused token crashes Joule. */
+#define JOULE_OFFER_LIFE (10 * USEC_PER_MINUTE)
+
 /* How a Node is to look. Labels and taints are in the settings' own spelling, and already checked. */
 typedef struct NodeSpec {
         char name[NAME_SIZE];
@@ -34,7 +38,8 @@ typedef enum MessageKind {
         MESSAGE_UNPARSABLE, /* `detail` says why, and never quotes the body */
         MESSAGE_TEST,
         MESSAGE_JOIN_REQUEST,
-        MESSAGE_LAUNCHING, /* a launch hook began */
+        MESSAGE_JOULE_OFFER, /* to `instance`; `detail` is the issuer's address */
+        MESSAGE_LAUNCHING,   /* a launch hook began */
         MESSAGE_LAUNCHED,
         MESSAGE_LAUNCH_ERROR,
         MESSAGE_TERMINATING, /* a terminate hook began */

@@ -20,6 +20,12 @@ bool node_is_in_service(const Core *c) {
         return c->lifecycle == LIFECYCLE_PENDING_WAIT || c->lifecycle == LIFECYCLE_IN_SERVICE;
 }
 
+bool node_is_founder(const Core *c) {
+        const Saved *s = &c->saved;
+
+        return s->first_node || (!isempty(s->generation) && streq(s->generation, s->own_generation));
+}
+
 bool node_has_failed(const Core *c) {
         return !isempty(c->saved.failure);
 }
@@ -53,7 +59,7 @@ Phase node_phase(const Core *c) {
                 return c->target == TARGET_WARM ? PHASE_WARM : PHASE_STARTING;
         if (!s->discovered)
                 return PHASE_STARTING;
-        if (c->joiner.founding || (!isempty(s->generation) && streq(s->generation, s->own_generation)))
+        if (c->joiner.founding || node_is_founder(c))
                 return PHASE_FOUNDING;
         return PHASE_JOINING;
 }

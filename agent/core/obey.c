@@ -19,10 +19,10 @@ static const char *obey_uncordon(Core *c) {
 }
 
 static const char *obey_refound(Core *c) {
-        if (!c->joiner.held_by_workers || !task_is_busy(c, TASK_JOIN))
+        if (!c->joiner.awaits_refound || !task_is_busy(c, TASK_JOIN))
                 return "refound is only for a control-plane node that waits for it, when every control-plane node "
                        "of the old cluster is terminated; see `muster status`";
-        core_log(c, LEVEL_WARNING, "`muster refound` was run: giving up the old cluster's workers.");
+        core_log(c, LEVEL_WARNING, "`muster refound` was run: giving up the old cluster.");
         c->saved.refound = true;
         return NULL;
 }

@@ -36,7 +36,8 @@ static void on_members(Core *c, const Result *r) {
         if (r->members->n > 2 || !members_find(&c->leaver.members, c->identity.address))
                 c->saved.relieved = true;
         else if (r->members->n == 2)
-                task_ask(c, DO(ACTION_NODES_CONTROL_PLANE), on_nodes);
+                task_ask(c, DO(c->settings.mode == COORDINATION_JOULE ? ACTION_NODES : ACTION_NODES_CONTROL_PLANE),
+                         on_nodes);
         else
                 task_wait(c, POLL, relief_look, "a replacement to join, as this node holds the cluster's only data");
 }

@@ -70,6 +70,7 @@ typedef struct Saved {
         Address peers[ROSTER_MAX];      /* the other members, whom we can ask once ours is stopped */
         size_t n_peers;
         Registration targets;
+        bool adopted, first_node, self_protected; /* in Joule's mode */
 
         char failure[REASON_SIZE]; /* not empty: the node has failed */
         bool failure_told, replace, replaced;

@@ -19,6 +19,7 @@ typedef enum Role {
 typedef enum CoordinationMode {
         COORDINATION_NONE,
         COORDINATION_TABLE,
+        COORDINATION_JOULE,
 } CoordinationMode;
 
 typedef enum FailurePolicy {

@@ -108,7 +108,7 @@ static void settle_addons(Core *c) {
 }
 
 static void on_marked(Core *c, const Result *r) {
-        if (streq(c->saved.generation, c->saved.own_generation))
+        if (node_is_founder(c))
                 settle_addons(c);
         else
                 on_addons(c, r);

@@ -21,6 +21,7 @@ void stack_steer(Core *c) {
         Saved *s = &c->saved;
         bool has_news = node_is_ready(c) || node_has_failed(c);
 
+        s->signalled |= c->settings.mode == COORDINATION_JOULE; /* its stack awaits none, and may send none */
         if (has_news && !s->signalled && s->signal_deadline == 0)
                 s->signal_deadline = c->now + PATIENCE;
         task_keep(c, TASK_STACK_FIND, !s->signalled && (s->discovered || has_news), stack_find);

@@ -20,6 +20,7 @@ typedef enum TaskId {
         TASK_MANAGER,
         TASK_DISCOVER,
         TASK_WATCH,
+        TASK_MIGRATE,
         TASK_CORDON,
         TASK_UNCORDON,
         TASK_REGISTER,
@@ -41,6 +42,8 @@ typedef enum TaskId {
         TASK_RESIGN,
         TASK_INBOX,
         TASK_RECONCILE,
+        TASK_STEWARD,
+        TASK_JOULE_INBOX,
         N_TASKS,
 } TaskId;
 

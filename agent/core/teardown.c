@@ -29,6 +29,12 @@ static void teardown_begin(Core *c, const char *why) {
         c->saved.teardown = (Window){ c->now, c->now + TEARDOWN_WINDOW };
 }
 
+static void teardown_end_control_plane(Core *c) {
+        c->saved.others_stay = false;
+        c->leaver.control_plane_ends = true;
+        teardown_begin(c, "scaled to zero, and the control plane with it");
+}
+
 static void teardown_look_later(Core *c) {
         task_sleep(c, core_jitter(c, MIN(POLL, c->settings.reconcile)), teardown_look);
 }
@@ -39,16 +45,13 @@ static void on_group(Core *c, const Result *r) {
         if (deleting)
                 teardown_begin(c, "being deleted");
 
-        if (node_holds_datastore(c) && (deleting || r->groups[0].desired == 0))
+        bool emptied = node_holds_datastore(c) && (deleting || r->groups[0].desired == 0);
+        if (emptied && c->settings.mode == COORDINATION_JOULE) /* whose control plane is always one group */
+                teardown_end_control_plane(c);
+        else if (emptied)
                 task_ask(c, DO(ACTION_ROSTER_READ), on_roster);
         else if (!deleting)
                 teardown_look_later(c);
-}
-
-static void teardown_end_control_plane(Core *c) {
-        c->saved.others_stay = false;
-        c->leaver.control_plane_ends = true;
-        teardown_begin(c, "scaled to zero, and the control plane with it");
 }
 
 /* A control plane may span several groups, and the members in the others still need their quorum. */

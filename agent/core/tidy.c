@@ -10,7 +10,10 @@ void tidy_steer(Core *c) {
         const Saved *s = &c->saved;
         bool out = s->withdrawn && (s->standing == STANDING_OUTSIDE || s->standing == STANDING_LEFT);
 
-        task_keep(c, TASK_TIDY, out && c->settings.type == CLUSTER_MICROK8S && s->discovered, tidy_entry);
+        task_keep(c, TASK_TIDY,
+                  out && c->settings.type == CLUSTER_MICROK8S && c->settings.mode == COORDINATION_TABLE &&
+                          s->discovered,
+                  tidy_entry);
         task_keep(c, TASK_UNMARK,
                   s->marked && s->standing == STANDING_INSIDE && !s->withdrawn && !c->tasks[TASK_LEAVE].started,
                   unmark);

@@ -43,9 +43,11 @@ static void watch_no_leader(Core *c) {
 
         if (trouble >= core_patience(c, TROUBLE_AFTER)) {
                 /* A survivor may come to lead only later: after a boot, it is the lost quorum that lets it. */
-                if (c->leader && !w->alarmed)
+                bool speaks = c->leader || c->settings.mode == COORDINATION_JOULE;
+
+                if (speaks && !w->alarmed)
                         announce_alarm(c, report);
-                w->alarmed |= c->leader != NULL;
+                w->alarmed |= speaks;
                 if (!w->quorum_lost)
                         reconcile_soon(c);
                 w->quorum_lost = true;

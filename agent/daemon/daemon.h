@@ -58,6 +58,7 @@ void status_publish(Daemon *d);
 
 void programs_run(Daemon *d, const Action *action, Done done);
 
+void queue_send(Daemon *d, const char *body, Done done);
 void queue_send_request(Daemon *d, const char *nonce, const char *version, Done done);
 void queue_receive(Daemon *d, Done done);
 void queue_delete(Daemon *d, const char *receipt, Done done);

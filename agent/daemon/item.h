@@ -23,5 +23,5 @@ int answer_encode(const JoinRequest *request, const Answer *answer, const Invita
 int answer_decode(const cJSON *item, const char *nonce, const SealKey *key, Answer *ret, Invitation *ret_invitation);
 
 char *request_encode(const JoinRequest *request);
-/* Sets the kind, and what goes with it, of any message on the queue. */
-void message_decode(const char *body, Message *message);
+/* Sets the kind, and what goes with it, of any message on the queue. Joule's offers hold an invitation. */
+void message_decode(const char *body, Message *message, Invitation *ret_offered);

@@ -9,6 +9,7 @@
 #include "aws/elb.h"
 #include "base/log.h"
 #include "base/strv.h"
+#include "daemon/joule.h"
 #include "daemon/state.h"
 #include "daemon/table.h"
 #include "kube/node.h"
@@ -111,6 +112,7 @@ void daemon_perform(Daemon *d, const Action *a, Done done) {
         CASE(ACTION_FIND_ENROLLED,       ec2_describe_tagged(aws, STRV_MAKE(TAG_ENROLLED, TAG_JOULE_ENROLLED),
                                                              a->groups, a->n, name, done));
         CASE(ACTION_FIND_LEADERS,        ec2_describe_tagged(aws, STRV_MAKE(TAG_LEADER), a->groups, a->n, NULL, done));
+        CASE(ACTION_JOULE_TAGS,          ec2_describe_tags(aws, a->ids, a->n, done));
         CASE(ACTION_TAG,                 ec2_tag(aws, self, a->name, a->text, done));
         CASE(ACTION_UNTAG,               ec2_untag(aws, a->instance, a->name, done));
 
@@ -131,6 +133,7 @@ void daemon_perform(Daemon *d, const Action *a, Done done) {
         CASE(ACTION_ANSWER_WRITE,        table_write_answer(d, a->request, a->answer, done));
 
         CASE(ACTION_REQUEST_SEND,        queue_send_request(d, a->name, a->text, done));
+        CASE(ACTION_JOULE_OFFER,         joule_send_offer(d, a->instance, done));
         CASE(ACTION_QUEUE_RECEIVE,       queue_receive(d, done));
         CASE(ACTION_QUEUE_HANG_UP,       queue_hang_up(d, done));
         CASE(ACTION_MESSAGE_DELETE,      queue_delete(d, a->text, done));

@@ -8,6 +8,12 @@
 #include "base/label.h"
 #include "daemon/daemon.h"
 #include "daemon/item.h"
+#include "daemon/joule.h"
+
+typedef struct Receiving {
+        Daemon *daemon;
+        Done done;
+} Receiving;
 
 char *request_encode(const JoinRequest *request) {
         _cleanup_json_ cJSON *json = cJSON_CreateObject();
@@ -49,9 +55,11 @@ static bool request_decode(const cJSON *json, JoinRequest *request) {
                spec_decode(json, &request->node);
 }
 
-void message_decode(const char *body, Message *message) {
+void message_decode(const char *body, Message *message, Invitation *ret_offered) {
         _cleanup_json_ cJSON *json = json_parse(body, strlen(body));
 
+        if (joule_offer_decode(json, message, ret_offered))
+                return;
         if (!json_at(json, "muster")) {
                 notification_decode(json, message);
                 return;
@@ -71,6 +79,10 @@ static Queue *daemon_queue(Daemon *d) {
         if (!d->queue)
                 d->queue = queue_new(d->aws, d->config->queue ? d->config->queue : core_saved(d->core)->cluster);
         return d->queue;
+}
+
+void queue_send(Daemon *d, const char *body, Done done) {
+        sqs_send(daemon_queue(d), body, done);
 }
 
 void queue_send_request(Daemon *d, const char *nonce, const char *version, Done done) {
@@ -95,11 +107,13 @@ void queue_send_request(Daemon *d, const char *nonce, const char *version, Done 
         cluster_node_spec(&d->cluster, &request->node);
 
         _cleanup_free_ char *body = request_encode(request);
-        sqs_send(daemon_queue(d), body, done);
+        queue_send(d, body, done);
 }
 
 static void on_batch(void *userdata, const Result *r) {
-        _cleanup_free_ Done *done = userdata;
+        _cleanup_free_ Receiving *receiving = userdata;
+        const Done *done = &receiving->done;
+        Daemon *d = receiving->daemon;
 
         if (r->error < 0) {
                 done_with(*done, r);
@@ -110,8 +124,13 @@ static void on_batch(void *userdata, const Result *r) {
         _cleanup_free_ Message *messages = new_array(Message, batch->n_messages);
         for (size_t i = 0; i < batch->n_messages; i++) {
                 const SqsMessage *raw = &batch->messages[i];
+                Invitation offered;
 
-                message_decode(raw->body, &messages[i]);
+                message_decode(raw->body, &messages[i], &offered);
+                if (messages[i].kind == MESSAGE_JOULE_OFFER && d->config->settings.mode == COORDINATION_JOULE &&
+                    streq(messages[i].instance, d->identity.instance))
+                        d->invitation = offered;
+                explicit_bzero(&offered, sizeof offered);
                 TEXT_SET(messages[i].id, raw->id);
                 TEXT_SET(messages[i].receipt, raw->receipt);
                 TEXT_SET(messages[i].sender, raw->sender);
@@ -121,7 +140,9 @@ static void on_batch(void *userdata, const Result *r) {
 }
 
 void queue_receive(Daemon *d, Done done) {
-        sqs_receive(daemon_queue(d), (Done){ on_batch, xmemdup(&done, sizeof done) });
+        bool hide = d->config->settings.mode != COORDINATION_JOULE;
+
+        sqs_receive(daemon_queue(d), hide, (Done){ on_batch, xmemdup(&(Receiving){ d, done }, sizeof(Receiving)) });
 }
 
 void queue_delete(Daemon *d, const char *receipt, Done done) {

@@ -19,6 +19,7 @@ struct Kube {
         Http *http;
         KubeCredentialsSource source;
         void *userdata;
+        bool beta_evictions;
         unsigned n_refusals; /* in a row */
 };
 
@@ -35,6 +36,14 @@ Kube *kube_new(Http *http, KubeCredentialsSource source, void *userdata) {
 
         *kube = (Kube){ .http = http, .source = source, .userdata = userdata };
         return kube;
+}
+
+void kube_use_beta_evictions(Kube *kube, bool beta) {
+        kube->beta_evictions = beta;
+}
+
+const char *kube_eviction_version(const Kube *kube) {
+        return kube->beta_evictions ? "policy/v1beta1" : "policy/v1";
 }
 
 void kube_free(Kube *kube) {

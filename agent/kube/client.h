@@ -29,6 +29,9 @@ typedef void (*KubeCredentialsSource)(void *userdata, Done done);
 Kube *kube_new(Http *http, KubeCredentialsSource source, void *userdata);
 void kube_free(Kube *kube);
 
+/* Servers before 1.22 know evictions only as policy/v1beta1. */
+void kube_use_beta_evictions(Kube *kube, bool beta);
+
 /* The rest is for kube/ alone. */
 
 typedef struct KubeRequest {
@@ -57,6 +60,8 @@ void kube_send(Kube *kube, const KubeRequest *request, KubeCallback callback, vo
 
 /* Judges a reply, and calls back once. */
 void kube_reply_decode(const HttpReply *http, const char *what, KubeCallback callback, void *userdata);
+
+const char *kube_eviction_version(const Kube *kube);
 
 /* Such a server is never reached through a proxy. */
 bool kube_server_is_loopback(const char *server);

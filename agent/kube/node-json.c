@@ -54,8 +54,9 @@ int kube_node_decode(const cJSON *json, KubeNode *ret) {
                 return -EBADMSG;
 
         const char *last = startswith(provider, "aws://") ? strrchr(provider, '/') : NULL;
-        if (last && startswith(last, "/i-") && strlen(last) <= sizeof node.instance)
-                TEXT_SET(node.instance, last + 1);
+        const char *instance = last ? last + 1 : label_get(json, LABEL_JOULE_INSTANCE);
+        if (startswith(instance, "i-") && strlen(instance) < sizeof node.instance)
+                TEXT_SET(node.instance, instance);
 
         JSON_TEXT(node.address, item_find(json_at(status, "addresses"), "type", "InternalIP"), "address");
         JSON_TEXT(node.version, status, "nodeInfo", "kubeletVersion");

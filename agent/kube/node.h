@@ -5,6 +5,7 @@
 #include "kube/client.h"
 
 #define LABEL_INSTANCE "muster/instance"
+#define LABEL_JOULE_INSTANCE "joule_instance"
 #define LABEL_ROLE "muster/role"
 
 /* .node, whose `exists` is false only when the server itself says so. */

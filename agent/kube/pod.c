@@ -186,7 +186,7 @@ static void eviction_start(Batch *batch, Eviction *eviction) {
         _cleanup_json_ cJSON *body = cJSON_CreateObject();
 
         if (!eviction->by_deletion) {
-                cJSON_AddStringToObject(body, "apiVersion", "policy/v1");
+                cJSON_AddStringToObject(body, "apiVersion", kube_eviction_version(batch->kube));
                 cJSON_AddStringToObject(body, "kind", "Eviction");
                 cJSON_AddStringToObject(json_object(body, "metadata"), "namespace", pod->namespace);
                 cJSON_AddStringToObject(json_object(body, "metadata"), "name", pod->name);

@@ -161,19 +161,19 @@ static void test_queue_url_is_kept_until_the_queue_vanishes(void **state) {
 }
 
 static void test_long_poll_is_cancelled_at_any_stage(void **state) {
-        sqs_receive(queue, RECORD);
+        sqs_receive(queue, true, RECORD);
         sqs_receive_cancel(queue);
         assert_int_equal(outcome_await(), -ECANCELED);
         assert_int_equal(script.n_requests, IMDS_REQUESTS);
 
         script_reply(200, "{\"QueueUrl\":\"http://127.0.0.1/shop\"}");
-        sqs_receive(queue, RECORD);
+        sqs_receive(queue, true, RECORD);
         RUN_UNTIL(script.n_requests == IMDS_REQUESTS + 2);
         assert_contains(sent(1), "\"MaxNumberOfMessages\":10,\"WaitTimeSeconds\":20,\"VisibilityTimeout\":30");
         sqs_receive_cancel(queue);
         assert_int_equal(outcome_await(), -ECANCELED);
 
-        sqs_receive(queue, RECORD);
+        sqs_receive(queue, true, RECORD);
         http_free(TAKE_PTR(script.http));
         assert_int_equal(outcome_await(), -ECANCELED);
 }

@@ -4,7 +4,7 @@
 /* Format 1 as released. Agents of different versions share a cluster, so these texts are never edited. */
 #define HEAD(id)                                                                                                       \
         "{\"id\":{\"S\":\"" id "\"},\"format\":{\"N\":\"1\"},\"cluster\":{\"S\":\"shop\"},\"revision\":{\"S\":\"r1\"}" \
-                               ","
+        ","
 
 static const char lease_1[] =
         HEAD("lease") "\"holder\":{\"S\":\"i-0123456789abcdef0\"},\"expiry\":{\"N\":\"1800000000500\"}}";
@@ -48,7 +48,7 @@ static void test_format_1_is_read_and_written(void **state) {
         _cleanup_json_ cJSON *roster_again = roster_encode(&roster, "shop", "r1");
         assert_true(cJSON_Compare(roster_item, roster_again, true));
 
-        message_decode(request_1, message);
+        message_decode(request_1, message, &(Invitation){ 0 });
         assert_true(message->kind == MESSAGE_JOIN_REQUEST && message->request.node.role == ROLE_WORKER);
         assert_string_taken(request_encode(&message->request), request_1);
 }
@@ -91,7 +91,7 @@ static void test_a_bad_request_is_unparsable(void **state) {
                 _cleanup_free_ Message *message = new0(Message);
                 _cleanup_free_ char *body = json_format(json);
 
-                message_decode(body, message);
+                message_decode(body, message, &(Invitation){ 0 });
                 assert_int_equal(message->kind, MESSAGE_UNPARSABLE);
         }
 }

@@ -1,0 +1,93 @@
+/* An enrolled node reads the queue as Joule does: all nodes see every message, and none is hidden from the others.
+ * The work is done by the steward's pass; a message asks for one, and is deleted when a later pass shows it done. */
+
+#include "core/internal.h"
+
+#define EMPTY_PAUSE (100 * USEC_PER_MSEC)
+#define PAUSE_MAX (20 * USEC_PER_SEC)
+#define REQUEST_STALE USEC_PER_MINUTE
+
+static Reply on_messages;
+
+/* While anyone's message lies there, a long poll returns at once, and must not become a busy loop. */
+usec_t joule_pause(Core *c, size_t n_left, usec_t at_most) {
+        c->steward.n_crowded = n_left > 0 ? c->steward.n_crowded + 1 : 0;
+        return n_left == 0 ? EMPTY_PAUSE
+                           : core_jitter(c, MIN(c->steward.n_crowded * USEC_PER_SEC, core_patience(c, at_most)));
+}
+
+/* Quickly, and by enrolled and unenrolled nodes alike: such a message crashes every Joule that reads it. */
+void joule_drop_garbage(Core *c, const Message *m) {
+        char why[REASON_SIZE];
+
+        TEXT_FORMAT(why, "unparsable (%s)", m->detail);
+        message_drop(c, m, &c->messages.unparsable, LEVEL_WARNING, why);
+}
+
+void joule_receive(Core *c) {
+        task_need(c, DO(ACTION_QUEUE_RECEIVE), on_messages, joule_receive);
+}
+
+static bool is_in_group(const Core *c, const char *instance) {
+        const Survey *survey = &c->steward.survey;
+        const Placement *placement = placement_find(survey->placements, survey->n_placements, instance);
+
+        return placement && placement->lifecycle != LIFECYCLE_TERMINATED;
+}
+
+static bool message_is_settled(Core *c, const Message *m) {
+        bool offer = m->kind == MESSAGE_JOULE_OFFER;
+
+        if (offer && (streq(m->instance, c->saved.instance) || core_aws_now(c) - m->sent > JOULE_OFFER_LIFE))
+                return true;
+        if (offer)
+                steward_note_offer(c, m->instance, m->sent);
+
+        /* The Date header has steps of a second. */
+        if (c->steward.passed_at < m->sent + USEC_PER_SEC) {
+                if (c->steward.began_at < m->sent + USEC_PER_SEC)
+                        c->steward.pass_due = c->now;
+                return false;
+        }
+        if (offer)
+                return !steward_is_candidate(c, m->instance) || (!isempty(m->sender) && !is_in_group(c, m->sender));
+        if (m->kind == MESSAGE_LAUNCHED)
+                return !steward_is_candidate(c, m->instance) || steward_find_offer(c, m->instance);
+        return !c->steward.has_dead && !is_in_group(c, m->instance);
+}
+
+/* False if the message stays on the queue. */
+static bool message_handle(Core *c, const Message *m) {
+        bool ours = streq(m->group, c->saved.group);
+
+        if (m->kind == MESSAGE_UNPARSABLE)
+                joule_drop_garbage(c, m);
+        else if (m->kind == MESSAGE_TEST)
+                message_drop(c, m, &c->messages.test, LEVEL_INFO, "Auto Scaling's test notification");
+        else if (m->kind == MESSAGE_JOIN_REQUEST && core_aws_now(c) - m->sent < REQUEST_STALE)
+                return false; /* the cluster is moving to mode = table, and its leader may be there already */
+        else if (m->kind == MESSAGE_JOULE_OFFER ||
+                 (ours && (m->kind == MESSAGE_LAUNCHED || m->kind == MESSAGE_TERMINATED))) {
+                if (!message_is_settled(c, m))
+                        return false;
+                c->messages.handled++;
+                if (m->kind != MESSAGE_JOULE_OFFER && !isempty(m->instance))
+                        announce_peer(c, m->kind == MESSAGE_LAUNCHED, m->instance, NULL);
+                core_tell(c, DO(ACTION_MESSAGE_DELETE, .text = m->receipt));
+        } else if (ours) {
+                c->messages.handled++;
+                message_report_error(c, m);
+                core_tell(c, DO(ACTION_MESSAGE_DELETE, .text = m->receipt));
+        } else
+                message_drop(c, m, &c->messages.foreign, LEVEL_INFO, "foreign");
+        return true;
+}
+
+static void on_messages(Core *c, const Result *r) {
+        size_t n_left = 0;
+
+        FOREACH(m, r->messages, r->n_messages)
+                n_left += !message_handle(c, m);
+        /* A deletion needs a moment, or the same message would come again. */
+        task_sleep(c, MAX(joule_pause(c, n_left, PAUSE_MAX), r->n_messages > 0 ? USEC_PER_SEC / 2 : 0), joule_receive);
+}

@@ -1,0 +1,313 @@
+/* Without a table there is no leader, so every enrolled node looks after the cluster: it removes the dead, protects
+ * itself while it votes, and makes offers to newcomers. All of it is safe to do twice. */
+
+#include <string.h>
+
+#include "core/internal.h"
+
+#define PASS_GAP (2 * USEC_PER_SEC)
+/* For a newcomer that waits; and no message tells that a group of protected instances is being deleted. */
+#define PASS_WHILE_WAITING (5 * USEC_PER_SEC)
+#define PASS_WHILE_PROTECTED (30 * USEC_PER_SEC)
+/* For one join, before the next newcomer is tried. */
+#define JOIN_PATIENCE (3 * USEC_PER_MINUTE)
+
+static Step steward_pass, steward_idle, steward_bury, steward_offer, steward_rest;
+static Reply on_groups, on_members, on_nodes, on_tags, on_protected, on_removed, on_deleted, on_offered;
+
+void steward_done(Steward *steward) {
+        free(steward->survey.groups);
+        free(steward->survey.placements);
+        free(steward->nodes);
+        free(steward->tags);
+}
+
+void joule_steer(Core *c) {
+        bool wanted = c->settings.mode == COORDINATION_JOULE && c->saved.was_ready && !node_has_failed(c) &&
+                      c->saved.standing == STANDING_INSIDE && !c->saved.withdrawn;
+
+        if (!wanted && c->tasks[TASK_JOULE_INBOX].started)
+                core_tell(c, DO(ACTION_QUEUE_HANG_UP));
+        task_keep(c, TASK_STEWARD, wanted, steward_pass);
+        task_keep(c, TASK_JOULE_INBOX, wanted, joule_receive);
+}
+
+static void steward_pass(Core *c) {
+        c->steward.pass_due = c->now + c->settings.reconcile;
+        c->steward.began_at = core_aws_now(c);
+        task_need(c, DO(ACTION_CLUSTER_GROUPS), on_groups, steward_pass);
+}
+
+static void steward_rest(Core *c) {
+        task_sleep(c, MIN(PASS_GAP, c->settings.reconcile / 2), steward_idle);
+}
+
+static void steward_idle(Core *c) {
+        if (c->now >= c->steward.pass_due)
+                steward_pass(c);
+        else
+                task_sleep(c, MIN(USEC_PER_SEC, c->steward.pass_due - c->now), steward_idle);
+}
+
+static void steward_hurry(Core *c, usec_t within) {
+        c->steward.pass_due = MIN(c->steward.pass_due, c->now + core_jitter(c, within));
+}
+
+static void on_groups(Core *c, const Result *r) {
+        Survey *survey = &c->steward.survey;
+
+        c->steward.passed_at = 0; /* the picture is being replaced */
+        COPY_ARRAY(survey->groups, survey->n_groups, r->groups, r->n_groups);
+        COPY_ARRAY(survey->placements, survey->n_placements, r->placements, r->n_placements);
+        task_ask(c, DO(ACTION_MEMBERS, .flag = true), on_members);
+}
+
+static const Placement *placement_of(const Core *c, const char *instance) {
+        const Survey *survey = &c->steward.survey;
+        const Placement *placement = placement_find(survey->placements, survey->n_placements, instance);
+
+        return placement && placement->lifecycle != LIFECYCLE_TERMINATED ? placement : NULL;
+}
+
+/* Unlike Joule's, this protection gives way when it would stall the group. */
+static bool protection_is_wanted(const Core *c, bool has_members, const Placement *own) {
+        const Group *group = survey_group(&c->steward.survey, own->group);
+        const Members *members = &c->steward.members;
+        const Member *member = members_find(members, c->identity.address);
+        unsigned voters = 0;
+
+        if (!group || group->deleting || group->desired == 0)
+                return false;
+        if (!has_members)
+                return own->is_protected || c->watch.quorum_lost;
+        FOREACH(each, members->items, members->n)
+                voters += each->role == MEMBER_VOTER;
+        return member && member->role == MEMBER_VOTER && group->desired >= voters && !group->rolling;
+}
+
+static void steward_read_nodes(Core *c) {
+        if (c->steward.members.n > 0)
+                task_need(c, DO(ACTION_NODES), on_nodes, steward_pass);
+        else
+                steward_rest(c);
+}
+
+static void on_members(Core *c, const Result *r) {
+        const Placement *own = placement_of(c, c->saved.instance);
+
+        c->steward.members.n = 0;
+        if (r->error == 0) /* the watch reports a lost quorum */
+                members_copy(c, &c->steward.members, r->members);
+        if (!own || own->lifecycle != LIFECYCLE_IN_SERVICE) {
+                steward_read_nodes(c);
+                return;
+        }
+
+        c->saved.self_protected = protection_is_wanted(c, r->error == 0, own);
+        if (c->saved.self_protected)
+                steward_hurry(c, PASS_WHILE_PROTECTED);
+        if (c->saved.self_protected == own->is_protected)
+                steward_read_nodes(c);
+        else
+                task_ask(c,
+                         DO(ACTION_SET_PROTECTION, .group = own->group, .instance = own->instance,
+                            .flag = c->saved.self_protected),
+                         on_protected);
+}
+
+static void on_protected(Core *c, const Result *r) {
+        if (!task_failed(c, r))
+                core_log(c, LEVEL_INFO, "%s this instance's scale-in protection.",
+                         c->saved.self_protected ? "Placed" : "Lifted");
+        steward_read_nodes(c);
+}
+
+static void on_nodes(Core *c, const Result *r) {
+        Steward *s = &c->steward;
+        _cleanup_free_ InstanceId *ids = new_array(InstanceId, s->survey.n_placements + r->n_nodes);
+        size_t n = 0;
+
+        COPY_ARRAY(s->nodes, s->n_nodes, r->nodes, r->n_nodes);
+        FOREACH(placement, s->survey.placements, s->survey.n_placements)
+                TEXT_SET(ids[n++].text, placement->instance);
+        FOREACH(node, r->nodes, r->n_nodes)
+                if (!isempty(node->instance) &&
+                    !placement_find(s->survey.placements, s->survey.n_placements, node->instance))
+                        TEXT_SET(ids[n++].text, node->instance);
+        task_need(c, DO(ACTION_JOULE_TAGS, .ids = ids, .n = n), on_tags, steward_pass);
+}
+
+static void on_tags(Core *c, const Result *r) {
+        COPY_ARRAY(c->steward.tags, c->steward.n_tags, r->instances, r->n_instances);
+        steward_bury(c);
+}
+
+static bool is_enrolled(const Core *c, const char *id) {
+        const Instance *instance = instance_find(c->steward.tags, c->steward.n_tags, id);
+
+        return instance && instance->enrolled != ENROLLED_NOT;
+}
+
+/* This role may not ask EC2 for an instance's state. But detaching takes the group's tag away, and terminating
+ * leaves it, until EC2 forgets the instance and all its tags. */
+static bool is_terminated(const Core *c, const char *id) {
+        const Instance *instance = instance_find(c->steward.tags, c->steward.n_tags, id);
+
+        return !isempty(id) && !placement_of(c, id) && (!instance || instance->has_group_tag);
+}
+
+/* Joule's first node has no label. A silent member is known to be dead only when all the living have answered. */
+static bool all_living_answer(const Core *c) {
+        const Steward *s = &c->steward;
+        size_t living = 0, answering = 0;
+
+        FOREACH(placement, s->survey.placements, s->survey.n_placements)
+                if (placement->lifecycle != LIFECYCLE_TERMINATED) {
+                        if (!is_enrolled(c, placement->instance))
+                                return false;
+                        living++;
+                }
+        FOREACH(member, s->members.items, s->members.n)
+                answering += member->answers;
+        return living > 0 && answering >= living;
+}
+
+static const KubeNode *node_at(const Core *c, const char *address) {
+        const KubeNode *found = NULL;
+
+        FOREACH(node, c->steward.nodes, c->steward.n_nodes)
+                if (streq(node->address, address) && (!found || !is_terminated(c, node->instance)))
+                        found = node;
+        return found;
+}
+
+static bool member_is_dead(const Core *c, const Member *member) {
+        const KubeNode *node = node_at(c, member->address);
+
+        if (member->answers)
+                return false;
+        return node && !isempty(node->instance) ? is_terminated(c, node->instance) : all_living_answer(c);
+}
+
+static bool node_is_dead(const Core *c, const KubeNode *node) {
+        if (members_find(&c->steward.members, node->address) && node_at(c, node->address) == node)
+                return false;
+        if (isempty(node->instance))
+                return !isempty(node->address) && streq(node->address, c->steward.removed.text);
+        return is_terminated(c, node->instance) && (!node->ready || streq(node->address, c->steward.removed.text));
+}
+
+/* One at a time, each followed by a fresh pass, since the others are at it too. */
+static void steward_bury(Core *c) {
+        Steward *s = &c->steward;
+
+        s->passed_at = s->began_at;
+        s->has_dead = true;
+        FOREACH(node, s->nodes, s->n_nodes)
+                if (node_is_dead(c, node)) {
+                        task_need(c, DO(ACTION_NODE_DELETE, .name = node->name, .text = node->uid), on_deleted,
+                                  steward_pass);
+                        return;
+                }
+        s->removed = (Address){ 0 };
+        FOREACH(member, s->members.items, s->members.n)
+                if (member_is_dead(c, member)) {
+                        TEXT_SET(s->removed.text, member->address);
+                        task_need(c, DO(ACTION_MEMBER_REMOVE, .text = member->address), on_removed, steward_pass);
+                        return;
+                }
+        s->has_dead = false;
+        steward_offer(c);
+}
+
+static void on_removed(Core *c, const Result *r) {
+        core_log(c, LEVEL_INFO, "Removed %s, which is terminated, from dqlite.", c->steward.removed.text);
+        task_sleep(c, PASS_GAP / 10, steward_pass);
+}
+
+static void on_deleted(Core *c, const Result *r) {
+        core_log(c, LEVEL_INFO, "Deleted the Node of a terminated instance.");
+        task_sleep(c, PASS_GAP / 10, steward_pass);
+}
+
+bool steward_is_candidate(const Core *c, const char *instance) {
+        const Placement *placement = placement_of(c, instance);
+
+        if (!placement || is_enrolled(c, instance) || streq(instance, c->saved.instance) ||
+            (placement->lifecycle != LIFECYCLE_IN_SERVICE && placement->lifecycle != LIFECYCLE_PENDING_WAIT))
+                return false;
+        FOREACH(node, c->steward.nodes, c->steward.n_nodes)
+                if (node->ready && streq(node->instance, instance))
+                        return false; /* it has joined, and its tag is on the way */
+        return true;
+}
+
+Offer *steward_find_offer(Core *c, const char *instance) {
+        FOREACH(offer, c->steward.offers, ELEMENTSOF(c->steward.offers))
+                if (!isempty(instance) && streq(offer->instance, instance))
+                        return offer;
+        return NULL;
+}
+
+/* Ours, or another node's that we saw on the queue. */
+void steward_note_offer(Core *c, const char *instance, usec_t sent) {
+        Offer *offer = steward_find_offer(c, instance);
+
+        if (!offer) {
+                offer = &c->steward.offers[c->steward.n_offers++ % ELEMENTSOF(c->steward.offers)];
+                *offer = (Offer){ 0 };
+                TEXT_SET(offer->instance, instance);
+        }
+        offer->sent = MAX(offer->sent, sent);
+        offer->seen_at = c->now;
+}
+
+/* Those that have never had an offer come first. NULL while a join may be under way. */
+static const char *steward_choose(Core *c) {
+        const Survey *survey = &c->steward.survey;
+        usec_t patience = MIN(JOIN_PATIENCE, 10 * c->settings.reconcile), oldest = USEC_NEVER;
+        const char *chosen = NULL;
+        bool busy = false;
+
+        FOREACH(placement, survey->placements, survey->n_placements) {
+                if (!steward_is_candidate(c, placement->instance))
+                        continue;
+                steward_hurry(c, PASS_WHILE_WAITING);
+
+                const Offer *offer = steward_find_offer(c, placement->instance);
+                usec_t sent = offer ? offer->sent : 0;
+                busy |= offer && core_aws_now(c) - sent < patience;
+                /* An offer that is still on the queue needs no twin. */
+                if (sent < oldest && !(offer && c->now - offer->seen_at < patience)) {
+                        chosen = placement->instance;
+                        oldest = sent;
+                }
+        }
+        return busy ? NULL : chosen;
+}
+
+/* The nodes take turns by instance id, so that as a rule one makes the offer and the others see it. */
+static void steward_offer(Core *c) {
+        Steward *s = &c->steward;
+        const char *chosen = steward_choose(c);
+        usec_t delay = 0;
+
+        FOREACH(instance, s->tags, s->n_tags)
+                if (instance->enrolled != ENROLLED_NOT && placement_of(c, instance->id) &&
+                    strcmp(instance->id, c->saved.instance) < 0)
+                        delay += 2 * MIN(PASS_WHILE_WAITING, c->settings.reconcile);
+
+        s->needed_since = !chosen ? 0 : s->needed_since != 0 ? s->needed_since : c->now;
+        if (!chosen || c->now < s->needed_since + delay) {
+                steward_rest(c);
+                return;
+        }
+        TEXT_SET(s->invited, chosen);
+        task_need(c, DO(ACTION_JOULE_OFFER, .instance = chosen), on_offered, steward_pass);
+}
+
+static void on_offered(Core *c, const Result *r) {
+        core_log(c, LEVEL_INFO, "Sent %s an offer to join.", c->steward.invited);
+        steward_note_offer(c, c->steward.invited, core_aws_now(c));
+        steward_rest(c);
+}

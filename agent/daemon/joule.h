@@ -1,0 +1,13 @@
+#pragma once
+
+/* Joule's one message: an offer to join, with the whole argument of `microk8s join` in it. */
+
+#include "daemon/daemon.h"
+
+/* Always a JSON object with a string for a payload, since anything else crashes Joule. */
+char *joule_offer_encode(const char *instance, const Invitation *invitation);
+
+/* False if this is some other message. An offer's `detail` is its issuer's address. */
+bool joule_offer_decode(const cJSON *body, Message *message, Invitation *ret);
+
+void joule_send_offer(Daemon *d, const char *instance, Done done);
