@@ -175,7 +175,7 @@ def test_adoption_changes_nothing_and_joules_unlabelled_first_node_is_buried(wor
         node.start_agent()
     ready(*others)
     passes(world, others[0])
-    assert all(command.argv[0].endswith("dqlite") for command in microk8s.commands()[before:])
+    assert {command.verb for command in microk8s.commands()[before:]} <= {".cluster", ".describe"}
     assert not microk8s.commands(".remove") and not offers(world)
     for node in (first, *others):
         assert "providerID" not in cluster.kube.node(node.hostname)["spec"]
@@ -197,7 +197,7 @@ def test_maintenance_and_spot_drain(world, stack, microk8s, version):
     kube.add_pod("web", node.hostname)
     node.imds.schedule_maintenance(seconds=300)
     node.wait_phase("drained")
-    assert [removal.how for removal in kube.removals()] == ["eviction"]
+    assert [removal.how for removal in kube.removals()] == ["evicted"]
 
     stack.suspend_replacement()
     node.interrupt("terminate", 120)
