@@ -19,7 +19,7 @@
 typedef struct Needs {
         const Config *config;
         const char *cluster; /* NULL where only the group knows it */
-        bool table, may_lead, microk8s, eks;
+        bool table, joule, may_lead, microk8s, eks;
         cJSON *statements;
 } Needs;
 
@@ -103,13 +103,19 @@ static void allow_table(const Needs *n) {
                         STRV_MAKE("lease", ONLY_IF(n->microk8s, "roster")));
 }
 
-static void allow_queue(const Needs *n) {
+static char *queue_arn(const Needs *n) {
         const char *queue = name_or_cluster(n, n->config->queue), *slash = strrchr(queue, '/');
-        _cleanup_free_ char *arn = xasprintf("arn:*:sqs:*:*:%s", slash ? slash + 1 : queue);
+
+        return xasprintf("arn:*:sqs:*:*:%s", slash ? slash + 1 : queue);
+}
+
+static void allow_queue(const Needs *n) {
+        bool is_url = strchr(name_or_cluster(n, n->config->queue), '/');
+        _cleanup_free_ char *arn = queue_arn(n);
 
         allow(n, "Queue",
               STRV_MAKE(ONLY_IF(n->may_lead, "sqs:DeleteMessage"), "sqs:GetQueueAttributes",
-                        ONLY_IF(!slash, "sqs:GetQueueUrl"), ONLY_IF(n->may_lead, "sqs:ReceiveMessage"),
+                        ONLY_IF(!is_url, "sqs:GetQueueUrl"), ONLY_IF(n->may_lead, "sqs:ReceiveMessage"),
                         ONLY_IF(n->microk8s, "sqs:SendMessage")),
               STRV_MAKE(arn));
         allow(n, "Topics", STRV_MAKE("sns:ListSubscriptionsByTopic"), STRV_MAKE("arn:*:sns:*:*:*"));
@@ -124,7 +130,34 @@ static void allow_eks(const Needs *n) {
 static void allow_logs(const Needs *n) {
         _cleanup_free_ char *arn = xasprintf("arn:*:logs:*:*:log-group:%s:log-stream:*", n->config->cloudwatch_group);
 
-        allow(n, "Logs", STRV_MAKE("logs:CreateLogStream", "logs:PutLogEvents"), STRV_MAKE(arn));
+        allow(n, n->joule ? "OptionalLogs" : "Logs", STRV_MAKE("logs:CreateLogStream", "logs:PutLogEvents"),
+              STRV_MAKE(arn));
+}
+
+/* No more than Joule's stack grants, which is always the group of the cluster's name. */
+static void allow_joule(const Needs *n) {
+        _cleanup_free_ char *group =
+                xasprintf("arn:*:autoscaling:*:*:autoScalingGroup:*:autoScalingGroupName/%s", name_or_cluster(n, NULL));
+        _cleanup_free_ char *queue = queue_arn(n);
+
+        allow(n, "Look",
+              STRV_MAKE("autoscaling:DescribeAutoScalingGroups", "autoscaling:DescribeAutoScalingInstances",
+                        "ec2:DescribeTags"),
+              STRV_MAKE("*"));
+        allow(n, "Protect", STRV_MAKE("autoscaling:SetInstanceProtection"), STRV_MAKE(group));
+        require(allow(n, "Tags", STRV_MAKE("ec2:CreateTags"), STRV_MAKE("arn:*:ec2:*:*:instance/*")),
+                "ForAllValues:StringEquals", "aws:TagKeys", STRV_MAKE(TAG_JOULE_ENROLLED));
+        allow(n, "Queue", STRV_MAKE("sqs:DeleteMessage", "sqs:GetQueueUrl", "sqs:ReceiveMessage", "sqs:SendMessage"),
+              STRV_MAKE(queue));
+
+        allow(n, "OptionalLook",
+              STRV_MAKE("autoscaling:DescribeLifecycleHooks",
+                        ONLY_IF(n->config->settings.has_target_groups, "elasticloadbalancing:DescribeTargetHealth")),
+              STRV_MAKE("*"));
+        allow(n, "OptionalHooks",
+              STRV_MAKE("autoscaling:CompleteLifecycleAction", "autoscaling:RecordLifecycleActionHeartbeat",
+                        "autoscaling:SetInstanceHealth"),
+              STRV_MAKE(group));
 }
 
 static cJSON *policy_build(const Config *config) {
@@ -136,15 +169,20 @@ static cJSON *policy_build(const Config *config) {
                 .config = config,
                 .cluster = isempty(settings->name) ? NULL : settings->name,
                 .table = settings->mode == COORDINATION_TABLE,
+                .joule = settings->mode == COORDINATION_JOULE,
                 .may_lead = settings->mode == COORDINATION_TABLE && settings->role == ROLE_CONTROL_PLANE,
                 .microk8s = settings->type == CLUSTER_MICROK8S,
                 .eks = settings->type == CLUSTER_EKS,
                 .statements = cJSON_AddArrayToObject(policy, "Statement"),
         };
 
-        allow_looking(&n);
-        allow_lifecycle(&n);
-        if (n.may_lead || n.microk8s)
+        if (n.joule)
+                allow_joule(&n);
+        else {
+                allow_looking(&n);
+                allow_lifecycle(&n);
+        }
+        if (n.table && (n.may_lead || n.microk8s))
                 allow_tags(&n);
         if (n.table) {
                 allow_table(&n);
@@ -155,7 +193,7 @@ static cJSON *policy_build(const Config *config) {
         if (!isempty(config->cloudwatch_group))
                 allow_logs(&n);
         if (settings->has_target_groups)
-                allow(&n, "Targets",
+                allow(&n, n.joule ? "OptionalTargets" : "Targets",
                       STRV_MAKE("elasticloadbalancing:DeregisterTargets", "elasticloadbalancing:RegisterTargets"),
                       STRV_CONST(config->target_groups));
         return policy;
@@ -183,7 +221,7 @@ int verb_iam_policy(int argc, char **argv) {
 
         if (isempty(config.settings.name))
                 log_warning("This policy reaches other clusters too. Set cluster.name to confine it to one.");
-        else
+        else if (config.settings.mode != COORDINATION_JOULE)
                 log_info("This policy needs the tag " TAG_CLUSTER "=%s on every group, propagated at launch.",
                          config.settings.name);
 

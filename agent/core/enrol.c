@@ -134,10 +134,14 @@ static void enrol_reclaim(Core *c, const Entry *own) {
 /* An instance that is just being launched has a bad image. One that is in service may be a live member of a cluster
  * that muster was installed into, and is never thrown away. */
 static void enrol_refuse_stranger(Core *c) {
-        failure_declare(c, false,
-                        "MicroK8s on this disk is already in a cluster that muster did not join it to. Launch the node "
-                        "from an image that was never in a cluster, or adopt it with coordination.mode = joule.");
-        c->saved.replace &= c->lifecycle == LIFECYCLE_PENDING || c->lifecycle == LIFECYCLE_PENDING_WAIT;
+        const char *reason =
+                "MicroK8s on this disk is already in a cluster that muster did not join it to. Launch the "
+                "node from an image that was never in a cluster, or adopt it with coordination.mode = joule.";
+
+        if (c->lifecycle == LIFECYCLE_PENDING || c->lifecycle == LIFECYCLE_PENDING_WAIT)
+                failure_declare(c, false, reason);
+        else
+                failure_hold(c, reason);
 }
 
 static void on_roster(Core *c, const Result *r) {

@@ -9,19 +9,23 @@
 static Step failure_tell, failure_await_record, failure_replace;
 static Reply on_told, on_unhealthy;
 
-void failure_declare(Core *c, bool replace, const char *reason) {
+void failure_hold(Core *c, const char *reason) {
         Saved *s = &c->saved;
 
-        /* In Joule's stack a node has no way to be replaced, and staying held leaves `muster retry` open. */
-        bool can_abandon = c->settings.mode != COORDINATION_JOULE || s->hooks.launch > 0;
-
-        s->replace |= replace || (can_abandon && c->settings.on_failure == ON_FAILURE_ABANDON);
         if (node_has_failed(c))
                 return;
         TEXT_SET(s->failure, isempty(reason) ? "No reason was given." : reason);
         core_log(c, LEVEL_ERROR, "Failed: %s", s->failure);
         if (!s->replace)
                 core_log(c, LEVEL_INFO, "Keeping this instance for inspection. To join again, run `muster retry`.");
+}
+
+void failure_declare(Core *c, bool replace, const char *reason) {
+        /* In Joule's stack a node has no way to be replaced, and staying held leaves `muster retry` open. */
+        bool can_abandon = c->settings.mode != COORDINATION_JOULE || c->saved.hooks.launch > 0;
+
+        c->saved.replace |= replace || (can_abandon && c->settings.on_failure == ON_FAILURE_ABANDON);
+        failure_hold(c, reason);
 }
 
 void failure_steer(Core *c) {

@@ -243,6 +243,8 @@ Step join_await_ready, bootstrap_begin, enrol_begin, found_consider, found_resum
 void failure_steer(Core *c);
 /* `replace`: whatever on_failure says, since the instance can never be of use. */
 void failure_declare(Core *c, bool replace, const char *reason);
+/* Keeps the instance, whatever on_failure says. */
+void failure_hold(Core *c, const char *reason);
 
 void departure_steer(Core *c);
 void departure_set_cause(Core *c, Cause cause, bool holds, const char *detail);

@@ -265,3 +265,11 @@ def test_table_mode_never_replaces_a_live_member_that_it_did_not_join(world, sta
     node.wait_log("Keeping this instance")
     assert "coordination.mode = joule" in node.status()["last_error"]
     assert not world.calls(action="SetInstanceHealth") and not microk8s.commands("stop")
+
+
+def test_the_policy_asks_for_no_more_than_the_stack_grants(world):
+    settings = SETTINGS | {"cluster.type": "microk8s", "log.cloudwatch_group": "muster"}
+    node = world.launch(settings=settings, start_agent=False)
+    statements = json.loads(node.muster("iam-policy", check=True).stdout)["Statement"]
+    needed = {action for each in statements if not each["Sid"].startswith("Optional") for action in each["Action"]}
+    assert needed == JOULE_RIGHTS - {"sqs:ListQueues"}

@@ -69,15 +69,15 @@ class Ec2:
         return {"Reservations": reservations, "NextToken": token}
 
     def describe_tags(self, call: Call) -> Params:
-        ids = list(self.records)
-        for condition in call.params.get("Filters", []):
-            if condition.get("Name") != "resource-id":
-                raise AwsError("InvalidParameterValue", f"The filter '{condition.get('Name')}' is invalid")
-            ids = [each for each in ids if each in condition.get("Values", [])]
+        wanted = {condition.get("Name"): condition.get("Values", []) for condition in call.params.get("Filters", [])}
+        if unknown := wanted.keys() - {"resource-id", "key"}:
+            raise AwsError("InvalidParameterValue", f"The filter '{unknown.pop()}' is invalid")
+        ids = [each for each in self.records if each in wanted.get("resource-id", [each])]
         tags = [
             {"ResourceId": each, "ResourceType": "instance", "Key": key, "Value": value}
             for each in ids
             for key, value in sorted(self.records[each].tags(self.tag_lag).items())
+            if key in wanted.get("key", [key])
         ]
         tags, token = page(tags, call.params.get("NextToken"), self.page_size)
         return {"Tags": tags, "NextToken": token}
