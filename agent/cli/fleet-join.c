@@ -114,8 +114,7 @@ static void row_compare(const Row *row, const Census *c, cJSON *list) {
         bool in_service = row->placement && row->placement->lifecycle == LIFECYCLE_IN_SERVICE;
         bool dead = row->instance ? row->instance->state == INSTANCE_TERMINATED
                                   : c->asked.instances.answered && !row->placement && (row->entry || row->record);
-        bool working =
-                streq(phase, "ready") || streq(phase, "draining") || streq(phase, "drained") || streq(phase, "idle");
+        bool working = streq(phase, "ready") || streq(phase, "draining") || streq(phase, "drained");
         bool expected = !dead && (phase ? working : in_service);
         const struct {
                 bool holds;

@@ -157,7 +157,7 @@ Status core_status(const Core *c) {
                 .leader_id = c->tasks[TASK_LEASE].started ? c->candidate.holder : "",
                 .waiting_for = "",
                 .last_error = c->identified && node_has_failed(c) ? c->saved.failure : c->last_error,
-                .reason = c->phase == PHASE_IDLE ? manager_describe(c->manager) : departure_reason(c),
+                .reason = c->manager != MANAGER_NONE ? manager_describe(c->manager) : departure_reason(c),
                 .deadline = USEC_NEVER,
                 .next_retry = USEC_NEVER,
                 .plan = c->saved.drain == DRAIN_PODS ? &c->drain.plan : NULL,

@@ -18,9 +18,8 @@ typedef enum Phase {
         PHASE_DRAINING,
         PHASE_DRAINED,
         PHASE_LEAVING,
-        PHASE_LEFT,
+        PHASE_LEFT, /* also: left to another manager */
         PHASE_FAILED,
-        PHASE_IDLE, /* the instance has another manager */
 } Phase;
 
 typedef enum EventType {
@@ -55,7 +54,7 @@ typedef struct Status {
         const char *leader_id; /* whoever holds the lease, if this node watches it */
         const char *waiting_for;
         const char *last_error;
-        const char *reason; /* of a departure, or of being idle */
+        const char *reason; /* of a departure, or of leaving the instance to another manager */
         usec_t deadline;    /* of the join or the departure; USEC_NEVER without one */
         usec_t next_retry;  /* of what last failed; USEC_NEVER without one */
         const Plan *plan;   /* of a drain that is waiting for pods, or NULL */

@@ -53,6 +53,6 @@ static void on_instance(Core *c, const Result *r) {
         for (TaskId id = 0; id < N_TASKS; id++)
                 task_stop(c, id);
         c->last_error[0] = '\0';
-        c->phase = PHASE_IDLE;
+        c->phase = PHASE_LEFT;
         c->phase_since = c->now;
 }

@@ -69,7 +69,7 @@ const char *phase_to_string(Phase phase) {
                 [PHASE_STARTING] = "starting", [PHASE_WARM] = "warm",       [PHASE_FOUNDING] = "founding",
                 [PHASE_JOINING] = "joining",   [PHASE_READY] = "ready",     [PHASE_DRAINING] = "draining",
                 [PHASE_DRAINED] = "drained",   [PHASE_LEAVING] = "leaving", [PHASE_LEFT] = "left",
-                [PHASE_FAILED] = "failed",     [PHASE_IDLE] = "idle",
+                [PHASE_FAILED] = "failed",
         };
 
         return names[phase];

@@ -82,7 +82,7 @@ static void metrics_print(FILE *out, const Metrics *m, const Status *s) {
         fprintf(out, "muster_build_info{version=\"%s\"} 1\n", MUSTER_VERSION);
         print_gauge(out, "heartbeat_timestamp_seconds", seconds(clock_realtime()), "When the daemon wrote this file.");
         print_head(out, "phase", "gauge", "1 for the node's phase.");
-        for (Phase phase = PHASE_STARTING; phase <= PHASE_IDLE; phase++)
+        for (Phase phase = PHASE_STARTING; phase <= PHASE_FAILED; phase++)
                 fprintf(out, "muster_phase{phase=\"%s\"} %d\n", phase_to_string(phase), phase == s->phase);
         print_gauge(out, "leader", s->leader, "1 while this node leads.");
         print_gauge(out, "quorum_lost", s->quorum_lost, "1 while this member sees no dqlite quorum.");

@@ -44,7 +44,7 @@ def test_wrong_usage_exits_2_and_says_what_was_wrong(idle):
         ("status", "--root", "/"): "--root goes before the command",
         ("run", "now"): 'run does not take "now"',
         ("refound", "--force"): 'refound does not take "--force"',
-        ("check-config", "muster.conf"): "takes no arguments",
+        ("check-config", "muster.conf"): 'check-config does not take "muster.conf"',
     }.items():
         done = idle.muster(*arguments)
         assert (done.returncode, done.stdout) == (2, ""), arguments
@@ -160,7 +160,7 @@ def test_silence_and_nonsense_on_the_socket_and_sighup_do_no_harm(world):
         assert json.loads(odd.recv(4096))["ok"] is False
 
         node.agent.send(signal.SIGHUP)
-        node.wait_log("Ignoring SIGHUP")
+        node.wait_log("Reloaded the settings: 0 changed")
         assert "refound is only for" in node.muster("refound").stderr
 
 

@@ -57,7 +57,7 @@ def test_an_instance_in_no_group_joins_and_drains_but_never_leads(world, eks):
 def test_an_instance_with_another_manager_is_left_to_it(world, eks, tag, manager):
     eks.user_data_joins = True
     node = eks.group("theirs", tags={tag: "general"}, settings=TABLE, record_hooks=True).launch()
-    node.wait_phase("idle")
+    node.wait_phase("left")
     node.imds.announce_spot("terminate", 120)
     assert "not in service" in node.muster("drain").stderr
     assert f"{manager} looks after this instance" in node.muster("status", check=True).stdout
