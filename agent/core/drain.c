@@ -28,7 +28,8 @@ static Window pods_window(const Core *c) {
 
         if (!c->saved.pressed)
                 return (Window){ since, USEC_NEVER };
-        if (since + c->settings.drain_timeout <= limit)
+        /* Before maintenance nothing is gained by breaking a budget sooner than the event demands. */
+        if (c->saved.going && since + c->settings.drain_timeout <= limit)
                 return (Window){ since, since + c->settings.drain_timeout };
         return (Window){ MIN(MAX(since, hard.since), limit), limit };
 }

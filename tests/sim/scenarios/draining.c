@@ -54,6 +54,15 @@ static Machine *worker_drained_for_maintenance(void) {
         return worker;
 }
 
+SCENARIO(maintenance_honours_a_budget_until_just_before_the_event) {
+        Machine *worker = worker_up();
+
+        world.budget_frozen = true;
+        imds_schedule_maintenance(worker, world.now + 15 * MINUTE);
+        THROUGHOUT(13 * MINUTE, pods_running(worker) == PODS_PER_NODE);
+        WITHIN(115 * SEC, pods_running(worker) == 0);
+}
+
 SCENARIO(cancelled_maintenance_is_undone) {
         Machine *worker = worker_drained_for_maintenance();
 
