@@ -39,7 +39,7 @@ static usec_t hook_timeout(const Machine *m, HookKind kind) {
         return kind == HOOK_LAUNCH ? m->fleet->hooks.launch : m->fleet->hooks.terminate;
 }
 
-usec_t hook_cap(const Machine *m) {
+usec_t aws_hook_cap(const Machine *m) {
         return m->hooks[m->pending].since + MIN(100 * hook_timeout(m, m->pending), 48 * HOUR);
 }
 
@@ -75,7 +75,7 @@ void hook_end(Machine *m, HookEnd end) {
 static void hook_watch(Machine *m) {
         usec_t timeout = hook_timeout(m, m->pending);
 
-        if (world.now < MIN(m->hooks[m->pending].beat + timeout, hook_cap(m)))
+        if (world.now < MIN(m->hooks[m->pending].beat + timeout, aws_hook_cap(m)))
                 return;
         note(m, "* its hook expires");
         promise_hook_missed(m, MIN(timeout, 2 * MINUTE) * 3 / 4, "expired");

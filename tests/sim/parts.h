@@ -88,7 +88,7 @@ void fleet_standby(Machine *m, bool enter);
 unsigned fleet_count(const Fleet *fleet, Lifecycle lifecycle);
 unsigned fleet_size(const Fleet *fleet);
 void hook_end(Machine *m, HookEnd end);
-usec_t hook_cap(const Machine *m);
+usec_t aws_hook_cap(const Machine *m);
 
 /* autoscaling.c */
 Handler autoscaling_placements, autoscaling_group, autoscaling_cluster_groups, autoscaling_refresh_active,

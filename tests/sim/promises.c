@@ -61,7 +61,7 @@ static bool deadline_is_near(const Machine *m, usec_t lead) {
                 return control_plane_ends(m);
 
         usec_t timeout = m->pending == HOOK_LAUNCH ? hooks->launch : hooks->terminate;
-        return control_plane_ends(m) || world.now >= hook_cap(m) - 2 * timeout - lead - 5 * SEC;
+        return control_plane_ends(m) || world.now >= aws_hook_cap(m) - 2 * timeout - lead - 5 * SEC;
 }
 
 static bool is_changing(const Machine *m) {
