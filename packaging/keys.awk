@@ -32,8 +32,8 @@ NR == FNR {
         section = substr(cell[2], RSTART + 1, RLENGTH - 2)
         entries = entries ".SS [" section "]\n"
     } else if (section && cell[2] ~ /`/) {
-        entries = entries ".TP\n" roff(trim(cell[2])) "\n" roff(trim(cell[4])) ".\n.br\n"
-        entries = entries (trim(cell[3]) == "required" ? "Required" : roff("Default: " trim(cell[3]))) ".\n"
+        fallback = trim(cell[3]) == "required" ? "Required" : "Default: " trim(cell[3])
+        entries = entries ".TP\n" roff(trim(cell[2])) "\n" roff(fallback) ".\n.br\n" roff(trim(cell[4])) ".\n"
         for (keys = cell[2]; match(keys, /[a-z0-9_]+/); keys = substr(keys, RSTART + RLENGTH))
             names = names (names ? " " : "") section "." substr(keys, RSTART, RLENGTH) "="
     }
