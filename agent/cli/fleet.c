@@ -87,7 +87,7 @@ static int remote_prepare(const Options *o, Census *c, Config *config, Credentia
 }
 
 static const char *cluster_obstacle(const Census *c) {
-        return c->remote             ? "they can be read only on a node"
+        return c->remote             ? "only a node can ask the cluster"
                : c->unprivileged     ? "only root can read the cluster's credentials; use sudo"
                : !c->cluster.kube    ? NULL
                : census_is_inside(c) ? "dqlite can be asked only on a control-plane node"

@@ -5,6 +5,7 @@ import json
 import os
 import pty
 import re
+import shutil
 import socket
 import subprocess
 
@@ -137,6 +138,19 @@ def test_text_has_cause_and_cure_and_colour_only_on_a_terminal(world):
     assert b"\x1b[31mproblem" in on_terminal()
     assert b"problem" in (plain := on_terminal(NO_COLOR="1"))
     assert b"\x1b" not in plain
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can become another user")
+def test_a_user_who_is_not_root_gets_no_false_alarm(world):
+    node = plain_node(world)
+    node.configure({"cluster.type": "microk8s"})
+    world.directory.chmod(0o755)
+    binary = shutil.copy(world.binary, world.directory)
+    command = [binary, "--root", node.root, "doctor", "--json"]
+    done = subprocess.run(command, env=node.environment(), user=65534, group=65534, capture_output=True, timeout=60)
+    unknown = said(json.loads(done.stdout)["checks"], "not checkable")
+    assert done.returncode == 0, done.stdout
+    assert "Use sudo" in unknown["daemon"] and "Use sudo" in unknown["kubernetes"]
 
 
 def test_a_failed_daemon_is_reported_and_its_text_is_harmless(world):
@@ -282,6 +296,19 @@ def test_missing_log_group(world):
     world.logs.create_group("/muster/shop")
     assert "PutLogEvents" not in str(checks := examine(node))
     assert not said(checks, "problem")
+
+
+def test_eks_access_entry(world, eks):
+    (node,) = in_service(*eks.group("web").scale(1))
+    before = (copy := node.root / "var/lib/muster/eks.json").stat()
+    assert "is Ready" in said(checks := examine(node), "ok")["kubernetes"]
+    assert not said(checks, "problem")
+    assert copy.stat().st_ino == before.st_ino and copy.stat().st_mtime_ns == before.st_mtime_ns
+
+    eks.access_entry = None
+    joiner = node.member.group.launch(start_agent=False)
+    cure = r"does not accept the IAM role muster-node .* \| Give the role an access entry of type EC2_LINUX"
+    assert_problem(joiner, "kubernetes", cure, also=["daemon"])
 
 
 def shorten_certificate(host, days):

@@ -98,6 +98,15 @@ def test_microk8s_rows_and_disagreements(world, microk8s, laptop):
     assert re.search(rf"^! {worker.id} .*\n    terminated, but still a Node$", first.muster("fleet").stdout, re.M)
 
 
+def test_eks_without_a_table(eks):
+    first, second = in_service(*eks.group("web").scale(2))
+    report = report_of(first.muster("fleet", "--json"))
+    assert {key: row["address"] for key, row in report["rows"].items()} == {
+        each.id: each.address for each in (first, second)
+    }
+    assert report["gaps"].keys() == {"PHASE, failures", "NODE, VERSION"} and not disagreements(report)
+
+
 def test_groups_and_table_disagree(world, laptop):
     group = world.group("web", settings=TABLE)
     healthy, stopped, detached = in_service(*group.scale(3))
