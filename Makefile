@@ -19,7 +19,7 @@ LDLIBS ?= $(shell $(PKG_CONFIG) --libs $(LIBRARIES))
 
 OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard agent/*/*.c))
 
-.PHONY: all install clean
+.PHONY: all clean
 .SECONDARY:
 
 all: $(BUILD)/muster
@@ -31,11 +31,9 @@ $(BUILD)/%.o: %.c VERSION
 	@mkdir -p $(@D)
 	$(COMPILE) -c -o $@ $<
 
-install: $(BUILD)/muster
-	install -D -m 0755 $< $(DESTDIR)$(PREFIX)/bin/muster
-
 clean:
 	rm -rf $(BUILD)
 
 -include $(wildcard $(BUILD)/*/*.d $(BUILD)/*/*/*.d)
 -include tests/tests.mk tests/sim/sim.mk
+include packaging/packaging.mk

@@ -70,6 +70,7 @@ check-python:
 
 check-shell:
 	shellcheck .ci/run $(wildcard tests/*.sh tests/*/*.sh packaging/ami/*.sh) packaging/monitoring/post-to-webhook
+	shellcheck $(wildcard packaging/*.sh packaging/deb/*.sh packaging/rpm/*.sh packaging/deb/p*) packaging/muster.bash.in
 
 check-symbols: $(BUILD)/muster
 	tests/check-symbols.sh $< $(filter $(BUILD)/agent/core/%,$(OBJECTS))
