@@ -4,7 +4,8 @@ VERSION := $(shell cat VERSION)
 BUILD ?= build
 PREFIX ?= /usr/local
 PKG_CONFIG ?= pkg-config
-CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2
+# The daemon mostly waits, so it is built for size. Debuggers unwind with the tables that -g adds.
+CFLAGS ?= -Os -g -fno-asynchronous-unwind-tables -D_FORTIFY_SOURCE=2
 
 LIBRARIES := libcurl libcjson libsystemd inih libcrypto expat yaml-0.1
 WARNINGS := -Wall -Wextra -Werror -Wconversion -Wshadow -Wformat=2 -Wundef -Wvla -Wwrite-strings \
