@@ -76,5 +76,5 @@ options=$(apt-config dump | grep -E '^Acquire::(Check-Valid-Until|Check-Date|htt
 for kind in $kinds; do echo "$kind $DEBIAN_MIRROR bookworm main"; done |
     unshare --mount mmdebstrap --variant=apt --architectures="$architectures" --include="$packages" \
         --aptopt='Acquire::Languages "none"' --aptopt='Acquire::Retries "3"' --aptopt="$options" \
-        --customize-hook="chroot \"\$1\" sh -c '$finish'" bookworm "$root" - 9>&-
+        --dpkgopt=force-unsafe-io --customize-hook="chroot \"\$1\" sh -c '$finish'" bookworm "$root" - 9>&-
 echo "$stamp" >"$root.stamp"
