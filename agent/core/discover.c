@@ -30,10 +30,11 @@ static void on_identity(Core *c, const Result *r) {
         if (streq(c->saved.instance, c->identity.instance))
                 return;
 
-        if (!isempty(c->saved.instance))
+        bool cloned = !isempty(c->saved.instance);
+        if (cloned)
                 core_log(c, LEVEL_WARNING, "The state file is that of %s, so this disk is a clone: starting afresh.",
                          c->saved.instance);
-        c->saved = (Saved){ .was_damaged = c->saved.was_damaged && isempty(c->saved.instance) };
+        c->saved = (Saved){ .was_damaged = c->saved.was_damaged && !cloned, .was_cloned = cloned };
         TEXT_SET(c->saved.instance, c->identity.instance);
 }
 

@@ -5,7 +5,7 @@
 
 #define POLL USEC_PER_SEC
 
-static Step enrol_control_plane, enrol_choose;
+static Step enrol_refuse_stranger, enrol_control_plane, enrol_choose;
 static Reply on_installation, on_cleaned, on_untagged, on_step_done, on_prepared, on_roster, on_members,
         on_members_described;
 
@@ -55,6 +55,8 @@ static void on_installation(Core *c, const Result *r) {
                 task_wait(c, 2 * POLL, enrol_begin, "MicroK8s, which is stopped; run `microk8s start`");
         else if (s->standing == STANDING_INSIDE)
                 settle_begin(c);
+        else if (worker && local->state == LOCAL_WORKER && s->was_cloned && s->standing == STANDING_OUTSIDE)
+                enrol_refuse_stranger(c);
         else if (worker && local->state == LOCAL_WORKER)
                 enrol_conclude(c);
         else if (s->standing == STANDING_JOIN_RAN && (worker || local->state == LOCAL_FRESH))

@@ -243,18 +243,19 @@ bool steward_is_candidate(const Core *c, const char *instance) {
 }
 
 Offer *steward_find_offer(Core *c, const char *instance) {
-        FOREACH(offer, c->steward.offers, ELEMENTSOF(c->steward.offers))
-                if (!isempty(instance) && streq(offer->instance, instance))
-                        return offer;
+        for (size_t i = 0; i < MIN(c->steward.n_offers, ELEMENTSOF(c->steward.offers)); i++)
+                if (streq(c->steward.offers[i].instance, instance))
+                        return &c->steward.offers[i];
         return NULL;
 }
 
 /* Ours, or another node's that we saw on the queue. */
 void steward_note_offer(Core *c, const char *instance, usec_t sent) {
+        Steward *s = &c->steward;
         Offer *offer = steward_find_offer(c, instance);
 
         if (!offer) {
-                offer = &c->steward.offers[c->steward.n_offers++ % ELEMENTSOF(c->steward.offers)];
+                offer = &s->offers[s->n_offers++ % ELEMENTSOF(s->offers)];
                 *offer = (Offer){ 0 };
                 TEXT_SET(offer->instance, instance);
         }

@@ -51,6 +51,7 @@ typedef struct Window {
 typedef struct Saved {
         char instance[INSTANCE_ID_SIZE];
         bool was_damaged; /* so this disk may be in the cluster without knowing it */
+        bool was_cloned;  /* so whatever cluster this disk is in, another instance joined it */
         bool discovered;
         char group[NAME_SIZE]; /* empty in no group */
         char cluster[NAME_SIZE];

@@ -42,6 +42,7 @@ _Static_assert(sizeof(Standing) == sizeof(int) && sizeof(DrainStage) == sizeof(i
 static const Field fields[] = {
         { "instance", FIELD_TEXT, AT(instance) },
         { "was_damaged", FIELD_BOOL, AT(was_damaged) },
+        { "was_cloned", FIELD_BOOL, AT(was_cloned) },
         { "discovered", FIELD_BOOL, AT(discovered) },
         { "group", FIELD_TEXT, AT(group) },
         { "cluster", FIELD_TEXT, AT(cluster) },

@@ -167,6 +167,19 @@ def test_a_clone_of_a_members_disk_is_refused(world, microk8s):
     assert (microk8s.joins(clone.machine), clone.id in roster(world)) == ([], False)
 
 
+def test_a_clone_of_a_workers_disk_is_refused(world, microk8s):
+    control_plane(world, microk8s)
+    group = workers(world, microk8s, settings={"lifecycle.on_failure": "hold"})
+    (original,) = group.instances
+    clone = group.launch(start_agent=False)
+    for path in (STATE, "var/snap/microk8s/current/var/lock/clustered.lock"):
+        clone.write(path, (original.root / path).read_text())
+
+    clone.start_agent()
+
+    clone.wait_status("last_error", "Launch the node from an image that was never in a cluster")
+
+
 @pytest.mark.parametrize("damage", ["", '{"format": 1, "inst', "\0" * 100_000], ids=["empty", "cut short", "zeroed"])
 def test_a_damaged_state_file_is_set_aside(world, damage):
     (node,) = in_service(*world.group("web").scale(1))

@@ -108,7 +108,10 @@ static void reused_instance_is_replaced(Fleet *fleet, bool hibernates) {
         FOREACH_LIVING(m)
                 if (m->lifecycle.value == LIFECYCLE_WARM)
                         sleeper = m;
-        assert_non_null(sleeper);
+        if (!sleeper) {
+                fail_msg("no instance is in the warm pool");
+                return;
+        }
         assert_true(hook_is(sleeper, HOOK_TERMINATE, HOOK_CONTINUED) && !dqlite_is_member(sleeper));
 
         unsigned joins = sleeper->k8s.n_joins;
