@@ -32,6 +32,8 @@ install: $(BUILD)/muster $(GENERATED)
 	install -D -m 0644 $(BUILD)/packaging/man/muster.8 $(DESTDIR)$(DATADIR)/man/man8/muster.8
 	install -D -m 0644 $(BUILD)/packaging/man/muster.conf.5 $(DESTDIR)$(DATADIR)/man/man5/muster.conf.5
 	install -D -m 0644 $(BUILD)/packaging/muster.bash $(DESTDIR)$(DATADIR)/bash-completion/completions/muster
+	install -D -m 0644 -t $(DESTDIR)$(DATADIR)/muster packaging/monitoring/muster.rules.yml
+	install -D -m 0755 -t $(DESTDIR)$(DATADIR)/muster packaging/monitoring/post-to-webhook
 
 install-config:
 	install -d $(addprefix $(DESTDIR)/etc/muster/,conf.d hooks)
@@ -40,7 +42,8 @@ install-config:
 uninstall:
 	rm -f $(addprefix $(DESTDIR),$(BINDIR)/muster $(SYSTEMDDIR)/system/muster.service \
 		$(SYSTEMDDIR)/system-preset/90-muster.preset $(DATADIR)/man/man8/muster.8 \
-		$(DATADIR)/man/man5/muster.conf.5 $(DATADIR)/bash-completion/completions/muster)
+		$(DATADIR)/man/man5/muster.conf.5 $(DATADIR)/bash-completion/completions/muster \
+		$(DATADIR)/muster/muster.rules.yml $(DATADIR)/muster/post-to-webhook)
 
 # With the spec at its top, where `rpmbuild -tb` looks, and a list of files for a tree that has no git.
 dist:

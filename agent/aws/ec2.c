@@ -74,6 +74,8 @@ static int instance_decode(const Xml *item, Findings *found) {
         instance->state = state_from_string(state);
         TEXT_SET(instance->address, instance->state == INSTANCE_TERMINATED ? "" : address);
         instance->enrolled = enrolment_decode(item);
+        for (const Xml *tag = xml_first(item, "tagSet"); tag; tag = tag->next)
+                instance->has_joule_tag |= streq(xml_string(tag, "key"), TAG_JOULE_ENROLLED);
         instance->manager = manager_decode(item);
         return 0;
 }
@@ -134,17 +136,20 @@ int ec2_decode_tags(const Xml *page, Findings *found) {
                         return -EBADMSG;
 
                 Instance *instance = instance_put(found, id);
-                instance->has_group_tag |= streq(key, TAG_GROUP);
+                instance->has_group_tag |=
+                        streq(key, TAG_GROUP) && streq(xml_string(tag, "value"), found->subject[0].text);
                 if (streq(key, TAG_JOULE_ENROLLED) || streq(key, TAG_ENROLLED))
                         instance->enrolled = ENROLLED_CONTROL_PLANE;
         }
         return 0;
 }
 
-void ec2_describe_tags(Aws *aws, const InstanceId *ids, size_t n, Done done) {
+void ec2_describe_tags(Aws *aws, const char *group, const InstanceId *ids, size_t n, Done done) {
         static const QueryType type = { AWS_EC2, "DescribeTags", .decode = ec2_decode_tags };
+        Query *query = query_new(aws, &type);
 
-        describe_by_id(query_new(aws, &type), "resource-id", ids, n, done);
+        TEXT_SET(query_findings(query)->subject[0].text, group);
+        describe_by_id(query, "resource-id", ids, n, done);
 }
 
 static int dns_name_decode(const Xml *page, Findings *found) {

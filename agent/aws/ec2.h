@@ -14,12 +14,12 @@ void ec2_describe_tagged(Aws *aws, const char *const *keys, const Name *groups, 
                          Done done);
 
 /* .instances: those that have any tag, with only `enrolled` and `has_group_tag` set. It needs only DescribeTags. */
-void ec2_describe_tags(Aws *aws, const InstanceId *ids, size_t n, Done done);
+void ec2_describe_tags(Aws *aws, const char *group, const InstanceId *ids, size_t n, Done done);
 
 /* An instance that EC2 does not know, as happens just after its launch, is -ENOENT to the first and success to the
  * second. */
 void ec2_tag(Aws *aws, const char *instance, const char *key, const char *value, Done done);
 void ec2_untag(Aws *aws, const char *instance, const char *key, Done done);
 
-int ec2_decode_tags(const Xml *page, Findings *found);
+int ec2_decode_tags(const Xml *page, Findings *found); /* subject: the group */
 int ec2_decode_instances(const Xml *page, Findings *found);

@@ -93,7 +93,9 @@ static void rights_ask(Doctor *d) {
                 .table = census_table(c),
                 .queue = census_queue(c),
                 .queue_url = d->queue_url,
-                .tag = c->config->settings.type == CLUSTER_MICROK8S ? TAG_ENROLLED : TAG_LEADER,
+                .tag = c->config->settings.mode == COORDINATION_JOULE ? TAG_JOULE_ENROLLED
+                       : c->config->settings.type == CLUSTER_MICROK8S ? TAG_ENROLLED
+                                                                      : TAG_LEADER,
                 .log_group = c->config->cloudwatch_group,
         };
 
@@ -214,8 +216,10 @@ static void judge_rights(Doctor *d) {
 /* AWS stops a hook at an overall cap, however many heartbeats it gets. */
 static void judge_hook(Doctor *d, const char *name, const char *transition, usec_t timeout, const char *key,
                        usec_t needed, const char *loss) {
+        bool optional = d->census.config->settings.mode == COORDINATION_JOULE;
+
         if (timeout == 0)
-                doctor_say(d, SEVERITY_PROBLEM, "hooks",
+                doctor_say(d, optional ? SEVERITY_WARNING : SEVERITY_PROBLEM, "hooks",
                            "Group %s has no hook %s, so %s; add a lifecycle hook of that name for "
                            "autoscaling:EC2_INSTANCE_%s",
                            d->census.group, name, loss, transition);

@@ -58,11 +58,19 @@ static const Instance *instance_at(Census *c, const char *address) {
         return entry ? instance_find(c->instances, c->n_instances, entry->instance) : NULL;
 }
 
+static bool has_roster(Doctor *d, const char *check) {
+        bool joule = d->census.config->settings.mode == COORDINATION_JOULE;
+
+        if (joule)
+                doctor_say(d, SEVERITY_UNKNOWN, check, "Joule's mode has no roster to name the members");
+        return !joule;
+}
+
 static void judge_ports(Doctor *d) {
         Census *c = &d->census;
         unsigned n_open = 0;
 
-        if (!doctor_needs(d, "ports", &c->asked.roster))
+        if (!has_roster(d, "ports") || !doctor_needs(d, "ports", &c->asked.roster))
                 return;
         FOREACH(entry, c->roster.entries, c->roster.n_entries) {
                 const Inquiry *probe = &d->asked.ports[entry - c->roster.entries];
@@ -212,7 +220,8 @@ static void judge_voters(Doctor *d) {
         bool spread = false;
         unsigned n = 0;
 
-        if (!doctor_needs(d, "voters", c->asked.roster.answered ? &c->asked.instances : &c->asked.roster))
+        if (!has_roster(d, "voters") ||
+            !doctor_needs(d, "voters", c->asked.roster.answered ? &c->asked.instances : &c->asked.roster))
                 return;
         FOREACH(member, c->members.items, c->members.n) {
                 const Instance *instance = instance_at(c, member->address);

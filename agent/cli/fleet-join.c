@@ -116,6 +116,11 @@ static void row_compare(const Row *row, const Census *c, cJSON *list) {
                                   : c->asked.instances.answered && !row->placement && (row->entry || row->record);
         bool working = streq(phase, "ready") || streq(phase, "draining") || streq(phase, "drained");
         bool expected = !dead && (phase ? working : in_service);
+        /* Without EC2's addresses, a Node that names no instance (Joule's first) cannot be matched to its row. */
+        bool unmatched = false;
+        FOREACH(node, c->nodes, c->n_nodes)
+                unmatched |=
+                        isempty(node->instance) && !c->asked.instances.answered && (!row->node || row->node == node);
         const struct {
                 bool holds;
                 const char *text;
@@ -124,12 +129,12 @@ static void row_compare(const Row *row, const Census *c, cJSON *list) {
                 { dead && row->entry, "terminated, but still in the roster" },
                 { dead && row->node, "terminated, but still a Node" },
                 { dead && row->member, "terminated, but still in dqlite" },
-                { !dead && !row->placement && c->asked.groups.answered && !streq(phase, "warm"),
+                { !dead && !row->placement && c->asked.groups.answered && !streq(phase, "warm") && !unmatched,
                   "in none of the cluster's groups" },
                 { in_service && row->instance && row->instance->state == INSTANCE_STOPPED, "in service, but stopped" },
                 { !dead && in_service && !working && c->asked.records.answered,
                   phase ? "in service, but muster is not ready" : "in service, but muster has never reported" },
-                { expected && !row->node && c->asked.nodes.answered, "has no Node" },
+                { expected && !row->node && c->asked.nodes.answered && !unmatched, "has no Node" },
                 { expected && row->node && !row->node->ready, "its Node is not Ready" },
                 { !dead && row->entry && row->entry->state == ENTRY_MEMBER && !row->member && c->asked.members.answered,
                   "a member by the roster, but not in dqlite" },

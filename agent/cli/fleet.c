@@ -121,7 +121,10 @@ static bool fleet_explain(const Census *c, cJSON *list) {
 
                 /* Kubernetes may show a worker its own Node alone, and a cluster may have no table. */
                 bool hidden = inquiry == &c->asked.nodes && inquiry->error == -EACCES;
-                whole &= inquiry->error == 0 || hidden || (inquiry->error == -ENOENT && c->remote && !c->config->table);
+                bool ungranted = inquiry == &c->asked.instances && inquiry->error == -EACCES &&
+                                 c->config->settings.mode == COORDINATION_JOULE;
+                whole &= inquiry->error == 0 || hidden || ungranted ||
+                         (inquiry->error == -ENOENT && c->remote && !c->config->table);
 
                 cJSON *gap = cJSON_CreateObject();
                 report_set(gap, "columns", source->columns);

@@ -207,6 +207,8 @@ char **policy_actions(const Config *config) {
         cJSON_ArrayForEach(statement, statements) {
                 const cJSON *list = json_at(statement, "Action");
 
+                if (startswith(json_string(statement, "Sid"), "Optional"))
+                        continue;
                 cJSON_ArrayForEach(action, list)
                         strv_push(&actions, cJSON_GetStringValue(action));
         }

@@ -31,6 +31,7 @@ typedef struct Leftover {
 
 static const Leftover leftovers[] = {
         { STATE_DIR, "*", CURE_DELETE, "muster's state" },
+        { CONFIG_DIR "/conf.d", "50-init.conf", CURE_DELETE, "the settings of an earlier `muster init`" },
         { MICROK8S_DATA "/certs", "ca.key", CURE_REINSTALL, "a MicroK8s CA, which every cluster would share" },
         { MICROK8S_DATA "/certs", "serviceaccount.key", CURE_REINSTALL, "the key that signs service-account tokens" },
         { MICROK8S_DATA "/credentials", "*token*", CURE_REINSTALL, "MicroK8s tokens" },

@@ -149,7 +149,7 @@ static void bury_nodes(Core *c) {
 
                 /* A Ready Node that EC2 does not know lives in another account or region. */
                 if (is_terminated(c, node->instance, node->ready ? core_aws_now(c) : node->created) &&
-                    !names_a_member(pass, node)) {
+                    !node->deleting && !names_a_member(pass, node)) {
                         task_ask(c, DO(ACTION_NODE_DELETE, .name = node->name, .text = node->uid), on_node_deleted);
                         return;
                 }

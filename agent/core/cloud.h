@@ -141,5 +141,6 @@ typedef struct Instance {
         InstanceState state;
         Enrolment enrolled;
         Manager manager;
-        bool has_group_tag; /* only from ACTION_JOULE_TAGS */
+        bool has_group_tag; /* of our own group; only from ACTION_JOULE_TAGS */
+        bool has_joule_tag;
 } Instance;

@@ -5,7 +5,7 @@
 
 #define POLL USEC_PER_SEC
 
-static Step enrol_refuse_stranger, enrol_control_plane, enrol_choose;
+static Step enrol_control_plane, enrol_choose;
 static Reply on_installation, on_cleaned, on_untagged, on_step_done, on_prepared, on_roster, on_members,
         on_members_described;
 
@@ -133,17 +133,10 @@ static void enrol_reclaim(Core *c, const Entry *own) {
         enrol_conclude(c);
 }
 
-/* An instance that is just being launched has a bad image. One that is in service may be a live member of a cluster
- * that muster was installed into, and is never thrown away. */
-static void enrol_refuse_stranger(Core *c) {
-        const char *reason =
-                "MicroK8s on this disk is already in a cluster that muster did not join it to. Launch the "
-                "node from an image that was never in a cluster, or adopt it with coordination.mode = joule.";
-
-        if (c->lifecycle == LIFECYCLE_PENDING || c->lifecycle == LIFECYCLE_PENDING_WAIT)
-                failure_declare(c, false, reason);
-        else
-                failure_hold(c, reason);
+void enrol_refuse_stranger(Core *c) {
+        failure_spare_member(c, "MicroK8s on this disk is already in a cluster that muster did not join it to. Launch "
+                                "the node from an image that was never in a cluster, or adopt it with "
+                                "coordination.mode = joule.");
 }
 
 static void on_roster(Core *c, const Result *r) {

@@ -9,7 +9,7 @@
 static Step failure_tell, failure_await_record, failure_replace;
 static Reply on_told, on_unhealthy;
 
-void failure_hold(Core *c, const char *reason) {
+static void failure_hold(Core *c, const char *reason) {
         Saved *s = &c->saved;
 
         if (node_has_failed(c))
@@ -26,6 +26,15 @@ void failure_declare(Core *c, bool replace, const char *reason) {
 
         c->saved.replace |= replace || (can_abandon && c->settings.on_failure == ON_FAILURE_ABANDON);
         failure_hold(c, reason);
+}
+
+/* An instance that is just being launched has a bad image. One that is in service may be a live member of a cluster
+ * that muster was installed into, and is never thrown away. */
+void failure_spare_member(Core *c, const char *reason) {
+        if (c->lifecycle == LIFECYCLE_PENDING || c->lifecycle == LIFECYCLE_PENDING_WAIT)
+                failure_declare(c, false, reason);
+        else
+                failure_hold(c, reason);
 }
 
 void failure_steer(Core *c) {

@@ -144,9 +144,12 @@ static void found_second_look(Core *c, const Instance *obstacle, bool sees_itsel
 
 static void on_enrolled(Core *c, const Result *r) {
         const Instance *obstacle = found_obstacle(c, r);
+        const Instance *own = instance_find(r->instances, r->n_instances, c->saved.instance);
 
         if (c->joiner.founding)
-                found_second_look(c, obstacle, instance_find(r->instances, r->n_instances, c->saved.instance));
+                found_second_look(c, obstacle, own);
+        else if (own && own->has_joule_tag && !obstacle) /* Joule's first node, which looks fresh while it is alone */
+                enrol_refuse_stranger(c);
         else
                 found_first_look(c, obstacle);
 }

@@ -238,13 +238,14 @@ void lifecycle_restart(Core *c);
 Window lifecycle_terminate_window(const Core *c);
 
 void join_steer(Core *c);
-Step join_await_ready, bootstrap_begin, enrol_begin, found_consider, found_resume, settle_begin, ticket_ask;
+Step join_await_ready, bootstrap_begin, enrol_begin, enrol_refuse_stranger, found_consider, found_resume, settle_begin,
+        ticket_ask;
 
 void failure_steer(Core *c);
 /* `replace`: whatever on_failure says, since the instance can never be of use. */
 void failure_declare(Core *c, bool replace, const char *reason);
-/* Keeps the instance, whatever on_failure says. */
-void failure_hold(Core *c, const char *reason);
+/* For a disk that is in a cluster that we did not join it to. */
+void failure_spare_member(Core *c, const char *reason);
 
 void departure_steer(Core *c);
 void departure_set_cause(Core *c, Cause cause, bool holds, const char *detail);

@@ -19,7 +19,10 @@ static void join_time_out(Core *c) {
                 TEXT_APPEND(reason, " Was waiting for %s.", awaited);
         if (!isempty(c->last_error))
                 TEXT_APPEND(reason, " Last error: %s", c->last_error);
-        failure_declare(c, false, reason);
+        if (c->saved.standing == STANDING_OUTSIDE && c->joiner.local.state != LOCAL_FRESH)
+                failure_spare_member(c, reason);
+        else
+                failure_declare(c, false, reason);
 }
 
 void join_steer(Core *c) {

@@ -100,6 +100,11 @@ static void joule_await_first(Core *c) {
                           TAG_JOULE_ENROLLED);
 }
 
+static void joule_look_afresh(Core *c) {
+        c->joiner.has_looked = false;
+        joule_join_begin(c);
+}
+
 static void on_tags(Core *c, const Result *r) {
         bool own = false, others = false, first_look = !c->joiner.has_looked;
 
@@ -113,7 +118,7 @@ static void on_tags(Core *c, const Result *r) {
         if (others || (c->joiner.founding && !first_look))
                 task_need(c, DO(ACTION_PREPARE), on_prepared, joule_join_begin);
         else if (c->joiner.founding)
-                task_ask(c, DO(ACTION_NODE_GET), on_first_node);
+                task_need(c, DO(ACTION_NODE_GET), on_first_node, joule_look_afresh);
         else if (c->saved.standing == STANDING_JOIN_RAN)
                 failure_declare(c, true, "The cluster that this node was joining has lost all its other members.");
         else
@@ -121,7 +126,7 @@ static void on_tags(Core *c, const Result *r) {
 }
 
 static void on_first_node(Core *c, const Result *r) {
-        if (r->error < 0 || !r->node->exists || core_aws_now(c) - r->node->created < core_patience(c, ADOPTION_AGE)) {
+        if (!r->node->exists || core_aws_now(c) - r->node->created < core_patience(c, ADOPTION_AGE)) {
                 task_need(c, DO(ACTION_PREPARE), on_prepared, joule_join_begin);
                 return;
         }

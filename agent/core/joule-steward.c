@@ -156,8 +156,29 @@ static bool is_terminated(const Core *c, const char *id) {
         return !isempty(id) && !placement_of(c, id) && (!instance || instance->has_group_tag);
 }
 
-/* Joule's first node has no label. A silent member is known to be dead only when all the living have answered. */
-static bool all_living_answer(const Core *c) {
+static const KubeNode *node_at(const Core *c, const char *address) {
+        const KubeNode *found = NULL;
+
+        FOREACH(node, c->steward.nodes, c->steward.n_nodes)
+                if (streq(node->address, address) && (!found || !is_terminated(c, node->instance)))
+                        found = node;
+        return found;
+}
+
+/* Whether a member that answers stands for an instance of the group. One with no label can only be Joule's first
+ * node, unless the silent member has no label either. */
+static bool member_is_accounted(const Core *c, const Member *member, bool silent_has_node) {
+        const KubeNode *node = node_at(c, member->address);
+
+        if (!member->answers || !node)
+                return false;
+        if (streq(member->address, c->identity.address))
+                return placement_of(c, c->saved.instance);
+        return isempty(node->instance) ? !silent_has_node : placement_of(c, node->instance) != NULL;
+}
+
+/* A silent member that no label names is known to be dead only when every instance of the group has answered. */
+static bool all_living_answer(const Core *c, bool silent_has_node) {
         const Steward *s = &c->steward;
         size_t living = 0, answering = 0;
 
@@ -168,17 +189,8 @@ static bool all_living_answer(const Core *c) {
                         living++;
                 }
         FOREACH(member, s->members.items, s->members.n)
-                answering += member->answers;
+                answering += member_is_accounted(c, member, silent_has_node);
         return living > 0 && answering >= living;
-}
-
-static const KubeNode *node_at(const Core *c, const char *address) {
-        const KubeNode *found = NULL;
-
-        FOREACH(node, c->steward.nodes, c->steward.n_nodes)
-                if (streq(node->address, address) && (!found || !is_terminated(c, node->instance)))
-                        found = node;
-        return found;
 }
 
 static bool member_is_dead(const Core *c, const Member *member) {
@@ -186,11 +198,11 @@ static bool member_is_dead(const Core *c, const Member *member) {
 
         if (member->answers)
                 return false;
-        return node && !isempty(node->instance) ? is_terminated(c, node->instance) : all_living_answer(c);
+        return node && !isempty(node->instance) ? is_terminated(c, node->instance) : all_living_answer(c, node);
 }
 
 static bool node_is_dead(const Core *c, const KubeNode *node) {
-        if (members_find(&c->steward.members, node->address) && node_at(c, node->address) == node)
+        if (node->deleting || (members_find(&c->steward.members, node->address) && node_at(c, node->address) == node))
                 return false;
         if (isempty(node->instance))
                 return !isempty(node->address) && streq(node->address, c->steward.removed.text);
@@ -230,10 +242,20 @@ static void on_deleted(Core *c, const Result *r) {
         task_sleep(c, PASS_GAP / 10, steward_pass);
 }
 
+/* The stack's function tags an instance at each update, and a new root volume keeps the old tag. */
+static bool tags_outnumber_members(const Core *c) {
+        size_t n = 0;
+
+        FOREACH(instance, c->steward.tags, c->steward.n_tags)
+                n += instance->enrolled != ENROLLED_NOT && placement_of(c, instance->id);
+        return n > c->steward.members.n;
+}
+
 bool steward_is_candidate(const Core *c, const char *instance) {
         const Placement *placement = placement_of(c, instance);
 
-        if (!placement || is_enrolled(c, instance) || streq(instance, c->saved.instance) ||
+        if (!placement || (is_enrolled(c, instance) && !tags_outnumber_members(c)) ||
+            streq(instance, c->saved.instance) ||
             (placement->lifecycle != LIFECYCLE_IN_SERVICE && placement->lifecycle != LIFECYCLE_PENDING_WAIT))
                 return false;
         FOREACH(node, c->steward.nodes, c->steward.n_nodes)

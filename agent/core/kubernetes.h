@@ -15,6 +15,7 @@ typedef struct KubeNode {
         char boot_id[WORD_SIZE];
         usec_t created;     /* since the epoch */
         bool control_plane; /* by our label or MicroK8s's */
+        bool deleting;      /* and held by a finalizer */
         bool ready;
         char not_ready[NAME_SIZE]; /* kubelet's own reason; may be cut */
         bool uninitialized;        /* the cloud provider's taint is still on it */

@@ -112,7 +112,7 @@ void daemon_perform(Daemon *d, const Action *a, Done done) {
         CASE(ACTION_FIND_ENROLLED,       ec2_describe_tagged(aws, STRV_MAKE(TAG_ENROLLED, TAG_JOULE_ENROLLED),
                                                              a->groups, a->n, name, done));
         CASE(ACTION_FIND_LEADERS,        ec2_describe_tagged(aws, STRV_MAKE(TAG_LEADER), a->groups, a->n, NULL, done));
-        CASE(ACTION_JOULE_TAGS,          ec2_describe_tags(aws, a->ids, a->n, done));
+        CASE(ACTION_JOULE_TAGS,          ec2_describe_tags(aws, group, a->ids, a->n, done));
         CASE(ACTION_TAG,                 ec2_tag(aws, self, a->name, a->text, done));
         CASE(ACTION_UNTAG,               ec2_untag(aws, a->instance, a->name, done));
 

@@ -76,6 +76,7 @@ def test_the_check_names_each_leftover_and_changes_nothing(builder):
 def test_clean_leaves_no_secret_and_has_the_snap_installed_at_first_boot(builder, revision, confinement, flags):
     install_snap(builder, revision, confinement)
     builder.write("var/lib/snapd/snapshots/1_microk8s_v1.34.1_8384.zip", "secret-5")
+    builder.write("etc/muster/conf.d/50-init.conf", "[cluster]\nname = secret-6\n")
     other = builder.write("var/lib/snapd/snapshots/2_lxd_5_1.zip", "another's")
     builder.muster("image-check", "--clean", check=True)
 

@@ -1,6 +1,7 @@
 """coordination.mode = joule, in a stack like Joule's: no table, no hooks, and only its ten rights."""
 
 import json
+import re
 import time
 
 import pytest
@@ -180,6 +181,10 @@ def test_adoption_changes_nothing_and_joules_unlabelled_first_node_is_buried(wor
     for node in (first, *others):
         assert "providerID" not in cluster.kube.node(node.hostname)["spec"]
 
+    for verb in ("doctor", "fleet"):
+        report = others[0].muster(verb)
+        assert report.returncode == 0 and not re.search("^!", report.stdout, re.M), report.stdout + report.stderr
+
     stack.suspend_replacement()
     first.stop()
     passes(world, others[0], 3)
@@ -221,12 +226,7 @@ def test_refound_tags_this_node_when_no_enrolled_instance_is_left(world, stack, 
 
 def test_a_tagged_node_among_enrolled_ones_joins_and_does_not_found(world, stack, microk8s):
     ready(first_node(stack))
-    node = stack.launch(start_agent=False)
-    until(lambda: offers(world), "an offer")
-    world.faults.error("InternalError", 400, action="DeleteMessage")
-    node.tag("joule:enrolled", "1")  # as the stack's function does again at each stack update
-    node.start_agent()
-    ready(node)
+    ready(stack.launch(tags={"joule:enrolled": "1"}))  # as the stack's function does at each stack update
     assert len(microk8s.clusters) == 1 and len(microk8s.cluster.members()) == 2
 
 
@@ -256,14 +256,17 @@ def test_moving_to_the_table_never_founds_a_second_cluster(world, stack, microk8
     assert [len(microk8s.joins(node.machine)) for node in (*old, early)] == [0, 1, 1]
 
 
-def test_table_mode_never_replaces_a_live_member_that_it_did_not_join(world, stack, microk8s):
-    _, node = joule_cluster(stack, microk8s, 2)
-    world.table.create()
+@pytest.mark.parametrize(("size", "has_table"), [(1, True), (2, True), (2, False)])
+def test_table_mode_never_replaces_a_live_member_that_it_did_not_join(world, stack, microk8s, size, has_table):
+    node = joule_cluster(stack, microk8s, size)[-1]
+    if has_table:
+        world.table.create()
     world.front.allowed |= NODE_ACTIONS
-    node.configure({"coordination.mode": "table"})
+    node.configure({"coordination.mode": "table", "lifecycle.join_timeout": "5m" if has_table else "15s"})
     node.start_agent()
     node.wait_log("Keeping this instance")
-    assert "coordination.mode = joule" in node.status()["last_error"]
+    node.wait_status("last_error", "coordination.mode = joule" if has_table else "join_timeout")
+    assert not microk8s.commands("enable")
     assert not world.calls(action="SetInstanceHealth") and not microk8s.commands("stop")
 
 
@@ -273,3 +276,27 @@ def test_the_policy_asks_for_no_more_than_the_stack_grants(world):
     statements = json.loads(node.muster("iam-policy", check=True).stdout)["Statement"]
     needed = {action for each in statements if not each["Sid"].startswith("Optional") for action in each["Action"]}
     assert needed == JOULE_RIGHTS - {"sqs:ListQueues"}
+
+
+def test_a_detached_member_does_not_vouch_for_a_silent_first_node(world, stack, microk8s):
+    first, node, detached = joule_cluster(stack, microk8s, 3)
+    stack.detach(detached)
+    detached.wait(lambda: "aws:autoscaling:groupName" not in detached.tags, "the group's tag to go")
+    node.start_agent()
+    ready(node)
+    first.power_off()
+    passes(world, node, 4)
+    assert first.address in microk8s.cluster.members() and not microk8s.commands(".remove")
+
+
+def test_a_dead_node_with_a_finalizer_keeps_nobody_out(world, stack, microk8s):
+    first, dead = joule_cluster(stack, microk8s, 2)
+    kube = microk8s.cluster.kube
+    kube.api.patch(f"/api/v1/nodes/{dead.hostname}", {"metadata": {"finalizers": ["example.com/hold"]}})
+    stack.suspend_replacement()
+    dead.crash()
+    first.start_agent()
+    first.wait_log("Deleted the Node")
+    ready(stack.launch())
+    assert first.log().count("Deleted the Node") == 1
+    kube.api.patch(f"/api/v1/nodes/{dead.hostname}", {"metadata": {"finalizers": None}})

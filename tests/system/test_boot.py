@@ -109,6 +109,7 @@ def check_sandbox(box, pid):
     inside = ["nsenter", "--target", pid, "--mount", "touch"]
     for path in ("/etc/x", "/usr/x", "/var/lib/x", "/var/log/x"):
         assert "Read-only file system" in box.attempt(*inside, path).stderr
+    box.run(*inside[:-1], "sh", "-c", "test -c /dev/console && : >>/dev/console")
     assert box.run("sort", "-u", "/usr/local/ran-in") == "muster-job-hook-pre-join"
 
 

@@ -15,6 +15,8 @@ INSTALLED = {
     "share/bash-completion/completions/muster",
     "share/man/man5/muster.conf.5",
     "share/man/man8/muster.8",
+    "share/muster/muster.rules.yml",
+    "share/muster/post-to-webhook",
 }
 
 

@@ -52,8 +52,10 @@ class Agent:
         if not self.process:
             return None
         self._ending = True
+        # Not afterwards: that could undo the stop that LeakSanitizer's tracer waits for at exit.
+        if number != signal.SIGKILL:
+            self.process.send_signal(signal.SIGCONT)
         self.process.send_signal(number)
-        self.process.send_signal(signal.SIGCONT)
         try:
             status = self.wait(STOP_TIMEOUT)
         except subprocess.TimeoutExpired:
