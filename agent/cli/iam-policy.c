@@ -154,6 +154,10 @@ static void allow_joule(const Needs *n) {
               STRV_MAKE("autoscaling:DescribeLifecycleHooks",
                         ONLY_IF(n->config->settings.has_target_groups, "elasticloadbalancing:DescribeTargetHealth")),
               STRV_MAKE("*"));
+        allow(n, "OptionalDiagnosis",
+              STRV_MAKE("autoscaling:DescribeNotificationConfigurations", "ec2:DescribeInstances",
+                        "sns:ListSubscriptionsByTopic", "sqs:GetQueueAttributes"),
+              STRV_MAKE("*"));
         allow(n, "OptionalHooks",
               STRV_MAKE("autoscaling:CompleteLifecycleAction", "autoscaling:RecordLifecycleActionHeartbeat",
                         "autoscaling:SetInstanceHealth"),
