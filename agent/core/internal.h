@@ -40,6 +40,7 @@ typedef struct Leaver {
         Members members;
         Roster roster; /* as the teardown last read it */
         bool control_plane_ends;
+        bool is_last;  /* and waits for a replacement */
         bool has_turn; /* the roster said so just before the list now awaited was asked for */
         usec_t silent_since;
 } Leaver;

@@ -135,6 +135,7 @@ static void leave_as_last(Core *c) {
                 leave_finish(c, STANDING_INSIDE);
                 return;
         }
+        c->leaver.is_last = true;
         s->relieved = false; /* the others went first, so back to carrying the pods */
         leave_wait(c, "a replacement to join, as this node holds the cluster's only data");
 }
@@ -152,6 +153,7 @@ static void on_members(Core *c, const Result *r) {
         char why[REASON_SIZE];
 
         c->leaver.has_turn = false;
+        c->leaver.is_last &= r->error < 0;
         if (task_failed(c, r)) {
                 /* Left running when forced: if it is only being stopped, its return may restore the quorum. */
                 if (leave_is_forced(c) || (!s->was_ready && node_is_founder(c)))

@@ -87,6 +87,19 @@ SCENARIO(a_joiner_that_is_handed_the_only_vote_carries_on) {
         assert_true(hook_is(joiner, HOOK_LAUNCH, HOOK_CONTINUED));
 }
 
+SCENARIO(a_last_member_that_never_became_ready_admits_its_relief) {
+        cluster_up(1, 0);
+        Machine *first = founder(), *joiner = launch(cp);
+        Store *store = cluster_store();
+
+        joiner->k8s.never_ready = true;
+        WITHIN(2 * MINUTE, store->n_seats == 2);
+        imds_announce_spot(first, SPOT_TERMINATE);
+        WITHIN(25 * MINUTE, hook_is(joiner, HOOK_LAUNCH, HOOK_ABANDONED));
+        converge();
+        assert_ptr_equal(cluster_store(), store);
+}
+
 SCENARIO(a_joiner_without_the_turn_does_not_restart_dqlite) {
         cluster_up(2, 0);
         Machine *joiner = launch(cp);
