@@ -8,7 +8,7 @@ tools=$PWD/.tools/env
 
 debian_packages="build-essential pkgconf clang-format clang-tidy shellcheck ca-certificates curl openssl util-linux
     libcurl4-openssl-dev libcjson-dev libsystemd-dev libinih-dev libssl-dev libexpat1-dev libyaml-dev libcmocka-dev
-    go-dqlite etcd-server jq containernetworking-plugins iproute2"
+    go-dqlite jq containernetworking-plugins iproute2"
 python_packages="flask flask-cors boto3 cfn-lint ruff mypy pytest pytest-xdist pyyaml cryptography"
 moto_version=5.1.22
 kubernetes_version=1.34.3
@@ -52,22 +52,8 @@ need_debian_packages() {
     say "installing$missing"
     # shellcheck disable=SC2086 # a list of words
     apt_install $missing || die "apt could not install$missing"
-    for package in $missing; do
-        case $package in
-        etcd-server) retire_service etcd ;;
-        containerd) retire_service containerd ;;
-        esac
-    done
-}
-
-# Debian starts a service on installation. The tests run their own, so stop the one that we have just brought in.
-retire_service() {
-    if [ -d /run/systemd/system ]; then
-        as_root systemctl disable --now "$1.service"
-    elif [ -x "/etc/init.d/$1" ]; then
-        as_root "/etc/init.d/$1" stop
-        as_root update-rc.d "$1" disable
-    fi
+    # The tests run their own containerd, so stop the service that we have just brought in.
+    case "$missing " in *" containerd "*) [ ! -d /run/systemd/system ] || as_root systemctl disable --now containerd.service ;; esac
 }
 
 tools_present() {
@@ -111,14 +97,15 @@ install_with_pip() {
     done
 }
 
-# Debian has it only inside the server's package, and installing that would start a Prometheus.
-install_promtool() {
-    say "unpacking promtool"
+# Takes one program out of a server's package, since installing that would start the server.
+unpack_program() {
+    [ ! -x "$tools/bin/$1" ] || return 0
+    say "unpacking $1"
     scratch=$(mktemp -d)
-    (cd "$scratch" && { apt-get download -q prometheus || { as_root apt-get update -q && apt-get download -q prometheus; }; }) ||
-        die "apt could not download prometheus"
-    dpkg-deb --extract "$scratch"/prometheus_*.deb "$scratch/files"
-    mv "$scratch/files/usr/bin/promtool" "$tools/bin/"
+    (cd "$scratch" && { apt-get download -q "$2" || { as_root apt-get update -q && apt-get download -q "$2"; }; }) ||
+        die "apt could not download $2"
+    dpkg-deb --extract "$scratch/$2"_*.deb "$scratch/files"
+    mv "$scratch/files/usr/bin/$1" "$tools/bin/"
     rm -rf "$scratch"
 }
 
@@ -145,4 +132,5 @@ if ! tools_present; then
     install_tools
     tools_present || die "the test tools are incomplete. Delete $tools and run this again"
 fi
-[ -x "$tools/bin/promtool" ] || install_promtool
+unpack_program etcd etcd-server
+unpack_program promtool prometheus
