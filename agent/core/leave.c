@@ -12,7 +12,7 @@
 
 static Step leave_begin, leave_inspect, leave_check, leave_stop, leave_remove;
 static Reply on_cancelled, on_installation, on_half_joined, on_members, on_roster, on_roster_to_unmark, on_written,
-        on_stopped, on_remaining, on_removed, on_started;
+        on_stopped, on_remaining, on_removed, on_unheard_installation, on_started;
 
 void leave_steer(Core *c, bool wanted) {
         Saved *s = &c->saved;
@@ -228,12 +228,18 @@ static void leave_unheard(Core *c) {
                 l->silent_since = c->now;
         if (c->now < l->silent_since + core_patience(c, HANDOVER_PATIENCE) || leave_is_forced(c))
                 task_wait(c, POLL, leave_remove, "the other members to answer");
-        else if (c->joiner.local.state == LOCAL_JOINING) /* it never had data or a vote */
+        else
+                task_need(c, DO(ACTION_INSPECT), on_unheard_installation, leave_remove);
+}
+
+/* Looked at afresh, since a node that was still knocking may have got in, and been handed the vote, as it stopped. */
+static void on_unheard_installation(Core *c, const Result *r) {
+        if (r->installation->state == LOCAL_JOINING) {
                 leave_finish(c, STANDING_LEFT);
-        else {
-                core_log(c, LEVEL_WARNING, "The other members have no quorum without this one: starting it again.");
-                task_need(c, DO(ACTION_START), on_started, leave_remove);
+                return;
         }
+        core_log(c, LEVEL_WARNING, "The other members have no quorum without this one: starting it again.");
+        task_need(c, DO(ACTION_START), on_started, leave_remove);
 }
 
 static void on_started(Core *c, const Result *r) {
