@@ -36,5 +36,5 @@ clean:
 	rm -rf $(BUILD)
 
 -include $(wildcard $(BUILD)/*/*.d $(BUILD)/*/*/*.d)
--include tests/tests.mk tests/sim/sim.mk
+-include tests/tests.mk $(wildcard tests/*/*.mk)
 include packaging/packaging.mk
