@@ -29,7 +29,7 @@ typedef struct Stream {
 } Stream;
 
 typedef struct Process {
-        Task task;
+        Errand errand;
         sd_event *event;
         pid_t pid; /* 0 unless it is running */
         usec_t timeout;
@@ -285,7 +285,7 @@ static const char *stream_close(Stream *stream) {
 static int process_finish(Process *process, int error, int status) {
         Outcome outcome = { .error = error, .status = status, .timeout = process->timeout };
 
-        LIST_REMOVE(&process->task, link);
+        LIST_REMOVE(&process->errand, link);
         sd_event_source_disable_unref(process->timer);
         sd_event_source_disable_unref(process->child);
         if (process->pid > 0) {
@@ -315,8 +315,8 @@ static int on_deadline(sd_event_source *source, uint64_t now, void *userdata) {
         return process_finish(userdata, -ETIMEDOUT, -1);
 }
 
-static void process_abandon(Task *task) {
-        process_finish((Process *) task, -ECANCELED, -1);
+static void process_abandon(Errand *errand) {
+        process_finish((Process *) errand, -ECANCELED, -1);
 }
 
 static int process_start(Process *process, const Command *command) {
@@ -349,14 +349,14 @@ void process_run(Runner *runner, const Command *command, OutcomeCallback callbac
 
         Process *process = new0(Process);
         *process = (Process){
-                .task.abandon = process_abandon,
+                .errand.abandon = process_abandon,
                 .event = runner->event,
                 .timeout = command->timeout,
                 .errors.keeps_end = true,
                 .callback = callback,
                 .userdata = userdata,
         };
-        LIST_INSERT_HEAD(&runner->tasks, &process->task, link);
+        LIST_INSERT_HEAD(&runner->errands, &process->errand, link);
 
         int r = process_start(process, command);
         if (r < 0)
@@ -381,8 +381,8 @@ void runner_free(Runner *runner) {
                 return;
 
         runner->closing = true;
-        while (!LIST_EMPTY(&runner->tasks))
-                LIST_FIRST(&runner->tasks)->abandon(LIST_FIRST(&runner->tasks));
+        while (!LIST_EMPTY(&runner->errands))
+                LIST_FIRST(&runner->errands)->abandon(LIST_FIRST(&runner->errands));
         sd_event_unref(runner->event);
         free(runner);
 }

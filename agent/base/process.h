@@ -58,14 +58,15 @@ void process_run(Runner *runner, const Command *command, OutcomeCallback callbac
 
 /* The rest is what job.c builds on. */
 
-typedef struct Task {
-        LIST_ENTRY(Task) link;
-        void (*abandon)(struct Task *task); /* must take the task off the list */
-} Task;
+/* Whatever still owes its caller an outcome: a plain child, or the wait for a job. */
+typedef struct Errand {
+        LIST_ENTRY(Errand) link;
+        void (*abandon)(struct Errand *errand); /* must take the errand off the list */
+} Errand;
 
 struct Runner {
         sd_event *event;
-        LIST_HEAD(, Task) tasks;
+        LIST_HEAD(, Errand) errands;
         bool closing;
 };
 
