@@ -24,7 +24,7 @@
 #define HANDOVER_MAX (2 * USEC_PER_SEC)
 
 typedef struct Waiter {
-        Errand errand;
+        Outstanding item;
         JobFile file;
         usec_t since;
         sd_event_source *timer;
@@ -85,7 +85,7 @@ static int waiter_finish(Waiter *waiter, int error) {
 
         if (error < 0)
                 outcome = (Outcome){ error, .status = -1, .output = "", .errors = "", .timeout = outcome.timeout };
-        LIST_REMOVE(&waiter->errand, link);
+        LIST_REMOVE(&waiter->item, link);
         sd_event_source_disable_unref(waiter->timer);
         sd_bus_close_unref(waiter->bus);
         job_file_close(&waiter->file);
@@ -94,8 +94,8 @@ static int waiter_finish(Waiter *waiter, int error) {
         return 0;
 }
 
-static void waiter_abandon(Errand *errand) {
-        Waiter *waiter = (Waiter *) errand;
+static void waiter_abandon(Outstanding *item) {
+        Waiter *waiter = (Waiter *) item;
         usec_t deadline = clock_boottime() + HANDOVER_MAX, left;
 
         /* systemd refuses a caller that has hung up, since it can no longer ask the bus who that was. */
@@ -216,9 +216,9 @@ static void supervisor_start(Waiter *waiter, Runner *runner, const char *name) {
 static bool job_is_requested(const Runner *runner, const Waiter *waiter) {
         _cleanup_json_ cJSON *state = job_file_read(&waiter->file);
 
-        for (const Errand *errand = LIST_FIRST(&runner->errands); errand; errand = LIST_NEXT(errand, link))
-                if (errand != &waiter->errand && errand->abandon == waiter_abandon &&
-                    streq(((const Waiter *) errand)->file.path, waiter->file.path))
+        for (const Outstanding *item = LIST_FIRST(&runner->outstanding); item; item = LIST_NEXT(item, link))
+                if (item != &waiter->item && item->abandon == waiter_abandon &&
+                    streq(((const Waiter *) item)->file.path, waiter->file.path))
                         return job_state_is_command(state);
         return false;
 }
@@ -250,13 +250,13 @@ void job_run(Runner *runner, const char *name, const Command *command, OutcomeCa
 
         Waiter *waiter = new0(Waiter);
         *waiter = (Waiter){
-                .errand.abandon = waiter_abandon,
+                .item.abandon = waiter_abandon,
                 .file.fd = -1,
                 .since = clock_boottime(),
                 .callback = callback,
                 .userdata = userdata,
         };
-        LIST_INSERT_HEAD(&runner->errands, &waiter->errand, link);
+        LIST_INSERT_HEAD(&runner->outstanding, &waiter->item, link);
 
         int r = sd_event_add_time(runner->event, &waiter->timer, CLOCK_BOOTTIME, (uint64_t) (waiter->since + LOOK_MIN),
                                   USEC_PER_MSEC, on_look, waiter);

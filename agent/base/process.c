@@ -29,7 +29,7 @@ typedef struct Stream {
 } Stream;
 
 typedef struct Process {
-        Errand errand;
+        Outstanding item;
         sd_event *event;
         pid_t pid; /* 0 unless it is running */
         usec_t timeout;
@@ -285,7 +285,7 @@ static const char *stream_close(Stream *stream) {
 static int process_finish(Process *process, int error, int status) {
         Outcome outcome = { .error = error, .status = status, .timeout = process->timeout };
 
-        LIST_REMOVE(&process->errand, link);
+        LIST_REMOVE(&process->item, link);
         sd_event_source_disable_unref(process->timer);
         sd_event_source_disable_unref(process->child);
         if (process->pid > 0) {
@@ -315,8 +315,8 @@ static int on_deadline(sd_event_source *source, uint64_t now, void *userdata) {
         return process_finish(userdata, -ETIMEDOUT, -1);
 }
 
-static void process_abandon(Errand *errand) {
-        process_finish((Process *) errand, -ECANCELED, -1);
+static void process_abandon(Outstanding *item) {
+        process_finish((Process *) item, -ECANCELED, -1);
 }
 
 static int process_start(Process *process, const Command *command) {
@@ -349,14 +349,14 @@ void process_run(Runner *runner, const Command *command, OutcomeCallback callbac
 
         Process *process = new0(Process);
         *process = (Process){
-                .errand.abandon = process_abandon,
+                .item.abandon = process_abandon,
                 .event = runner->event,
                 .timeout = command->timeout,
                 .errors.keeps_end = true,
                 .callback = callback,
                 .userdata = userdata,
         };
-        LIST_INSERT_HEAD(&runner->errands, &process->errand, link);
+        LIST_INSERT_HEAD(&runner->outstanding, &process->item, link);
 
         int r = process_start(process, command);
         if (r < 0)
@@ -381,8 +381,8 @@ void runner_free(Runner *runner) {
                 return;
 
         runner->closing = true;
-        while (!LIST_EMPTY(&runner->errands))
-                LIST_FIRST(&runner->errands)->abandon(LIST_FIRST(&runner->errands));
+        while (!LIST_EMPTY(&runner->outstanding))
+                LIST_FIRST(&runner->outstanding)->abandon(LIST_FIRST(&runner->outstanding));
         sd_event_unref(runner->event);
         free(runner);
 }

@@ -59,14 +59,14 @@ void process_run(Runner *runner, const Command *command, OutcomeCallback callbac
 /* The rest is what job.c builds on. */
 
 /* Whatever still owes its caller an outcome: a plain child, or the wait for a job. */
-typedef struct Errand {
-        LIST_ENTRY(Errand) link;
-        void (*abandon)(struct Errand *errand); /* must take the errand off the list */
-} Errand;
+typedef struct Outstanding {
+        LIST_ENTRY(Outstanding) link;
+        void (*abandon)(struct Outstanding *item); /* must take the item off the list */
+} Outstanding;
 
 struct Runner {
         sd_event *event;
-        LIST_HEAD(, Errand) errands;
+        LIST_HEAD(, Outstanding) outstanding;
         bool closing;
 };
 
