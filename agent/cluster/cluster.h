@@ -49,7 +49,7 @@ typedef struct ClusterOps {
         void (*invite)(Cluster *cluster, Done done);
 
         /* In the configured role. Success means only that the command ran. While a join is running, this waits for
-         * that one instead, and `invitation` may be NULL. On EKS it starts kubelet, unless that has been done. */
+         * that one instead. On EKS it starts kubelet, unless that has been done. */
         void (*join)(Cluster *cluster, const Invitation *invitation, Done done);
         void (*cancel_join)(Cluster *cluster, Done done);
 

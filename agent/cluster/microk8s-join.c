@@ -180,21 +180,7 @@ static bool invitation_is_valid(const Invitation *i) {
                is_hex(i->check, CLAMP(strnlen(i->check, CHECK_DIGITS), (size_t) CHECK_DIGITS_MIN, CHECK_DIGITS));
 }
 
-static void join_await(Cluster *cluster, Done done) {
-        /* Should the join end between the look and the wait, this command runs in its place, and changes nothing. */
-        Command command = { .argv = STRV_MAKE("false"), .timeout = JOIN_TIMEOUT };
-
-        if (job_is_running(MICROK8S_JOIN_JOB))
-                job_run(cluster->runner, MICROK8S_JOIN_JOB, &command, on_joined, xmemdup(&done, sizeof done));
-        else
-                done_fail(done, -ESRCH, "Cannot wait for `microk8s join`: it is not running");
-}
-
 void microk8s_join(Cluster *cluster, const Invitation *invitation, Done done) {
-        if (!invitation) {
-                join_await(cluster, done);
-                return;
-        }
         if (!invitation_is_valid(invitation)) {
                 done_fail(done, -EINVAL,
                           "Cannot join: the ticket does not hold an IPv4 address, a token and a certificate's hash");
