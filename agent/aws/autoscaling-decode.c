@@ -4,11 +4,12 @@
 #include <string.h>
 
 #include "aws/valid.h"
+#include "base/ascii.h"
 
 static bool count_decode(const Xml *xml, const char *path, unsigned *ret) {
         const char *text = xml_string(xml, path);
 
-        if (isempty(text) || strlen(text) > 9 || text[strspn(text, "0123456789")] != '\0')
+        if (!is_made_of(text, DIGITS, 1, 9))
                 return false;
         *ret = (unsigned) strtoul(text, NULL, 10);
         return true;

@@ -3,16 +3,11 @@
 #include <arpa/inet.h>
 #include <string.h>
 
+#include "base/ascii.h"
 #include "core/sizes.h"
 
-static bool consists_of(const char *text, const char *characters, size_t min, size_t max) {
-        size_t n = text ? strspn(text, characters) : 0;
-
-        return text && text[n] == '\0' && n >= min && n <= max;
-}
-
 bool instance_id_is_valid(const char *text) {
-        return consists_of(startswith(text, "i-"), "0123456789abcdef", 8, INSTANCE_ID_SIZE - sizeof "i-");
+        return is_made_of(startswith(text, "i-"), HEX_DIGITS, 8, INSTANCE_ID_SIZE - sizeof "i-");
 }
 
 bool address_is_valid(const char *text) {
@@ -23,7 +18,7 @@ bool address_is_valid(const char *text) {
 }
 
 bool word_is_valid(const char *text) {
-        return consists_of(text, "abcdefghijklmnopqrstuvwxyz0123456789.-", 1, WORD_SIZE - 1);
+        return is_made_of(text, LOWERCASE DIGITS ".-", 1, WORD_SIZE - 1);
 }
 
 bool header_value_is_valid(const char *text) {

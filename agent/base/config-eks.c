@@ -5,10 +5,8 @@
 #include <limits.h>
 #include <string.h>
 
+#include "base/ascii.h"
 #include "base/strv.h"
-
-#define DIGITS "0123456789"
-#define ALNUM "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ" DIGITS
 
 enum {
         EKS_NAME_MAX = 100,
@@ -16,20 +14,16 @@ enum {
         PODS_MAX = 9999,
 };
 
-static bool is_made_of(const char *text, const char *characters, size_t max) {
-        return !isempty(text) && text[strspn(text, characters)] == '\0' && strlen(text) <= max;
-}
-
 static bool is_number_up_to(const char *text, long max) {
-        return is_made_of(text, DIGITS, 9) && text[0] != '0' && strtol(text, NULL, 10) <= max;
+        return is_made_of(text, DIGITS, 1, 9) && text[0] != '0' && strtol(text, NULL, 10) <= max;
 }
 
 bool eks_name_is_valid(const char *text) {
-        return is_made_of(text, ALNUM "-_", EKS_NAME_MAX) && isalnum((unsigned char) text[0]);
+        return is_made_of(text, ALNUM "-_", 1, EKS_NAME_MAX) && isalnum((unsigned char) text[0]);
 }
 
 bool eks_endpoint_is_valid(const char *text) {
-        return is_made_of(startswith(text, "https://"), ALNUM ".-:[]", NAME_SIZE - sizeof "https://");
+        return is_made_of(startswith(text, "https://"), ALNUM ".-:[]", 1, NAME_SIZE - sizeof "https://");
 }
 
 bool eks_service_cidr_is_valid(const char *text) {
@@ -47,7 +41,7 @@ bool eks_service_cidr_is_valid(const char *text) {
 }
 
 static bool is_absolute_path(const char *text) {
-        return text[0] == '/' && is_made_of(text, ALNUM "/._-+@", PATH_MAX / 2);
+        return text[0] == '/' && is_made_of(text, ALNUM "/._-+@", 1, PATH_MAX / 2);
 }
 
 static bool is_max_pods(const char *text) {
@@ -66,7 +60,7 @@ static const char *argument_objection(const char *argument) {
 
         if (!startswith(flag, "--") || !isalpha((unsigned char) flag[2]))
                 return "is not --flag or --flag=value";
-        if (!is_made_of(argument, ALNUM "-_=,.:/<+@*%", KUBELET_ARGS_MAX))
+        if (!is_made_of(argument, ALNUM "-_=,.:/<+@*%", 1, KUBELET_ARGS_MAX))
                 return "may hold only letters, digits and -_=,.:/<+@*%, as the bootstrappers quote nothing";
         for (const char *percent = argument; (percent = strchr(percent, '%')); percent++)
                 if (percent[1] != ',' && percent[1] != '\0')

@@ -5,11 +5,9 @@
 #include <fnmatch.h>
 #include <string.h>
 
+#include "base/ascii.h"
 #include "base/label.h"
 #include "base/strv.h"
-
-#define DIGITS "0123456789"
-#define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
 
 /* Yields false, for a parser to return. */
 #define REFUSE(error, ...) (text_format(error, REASON_SIZE, __VA_ARGS__), false)
@@ -198,39 +196,31 @@ const KeyKind kind_list = { list_parse, list_format, true };
 const KeyKind kind_labels = { labels_value_parse, string_format, true };
 const KeyKind kind_taints = { labels_value_parse, string_format, true };
 
-/* Letters, digits and `others`. */
-static bool is_made_of(const char *text, const char *others, size_t min, size_t max) {
-        for (const char *c = text; *c; c++)
-                if (!isalnum((unsigned char) *c) && !strchr(others, *c))
-                        return false;
-        return strlen(text) >= min && strlen(text) <= max;
-}
-
 static bool is_cluster(const char *text) {
-        return is_made_of(text, " ._-+/@", 1, NAME_SIZE - 1);
+        return is_made_of(text, ALNUM " ._-+/@", 1, NAME_SIZE - 1);
 }
 
 static bool is_table(const char *text) {
-        return is_made_of(text, "._-", 3, 255);
+        return is_made_of(text, ALNUM "._-", 3, 255);
 }
 
 static bool is_log_group(const char *text) {
-        return is_made_of(text, "._-/#", 1, 512);
+        return is_made_of(text, ALNUM "._-/#", 1, 512);
 }
 
 static bool is_queue(const char *text) {
         if (fnmatch("https://?*/?*", text, 0) == 0 || fnmatch("http://?*/?*", text, 0) == 0)
-                return is_made_of(text, "._-:/[]", 1, URL_MAX) && fnmatch("*.fifo", text, 0) != 0;
-        return is_made_of(text, "_-", 1, 80);
+                return is_made_of(text, ALNUM "._-:/[]", 1, URL_MAX) && fnmatch("*.fifo", text, 0) != 0;
+        return is_made_of(text, ALNUM "_-", 1, 80);
 }
 
 static bool is_hook(const char *text) {
-        return is_made_of(text, "_-/", 1, NAME_SIZE - 1);
+        return is_made_of(text, ALNUM "_-/", 1, NAME_SIZE - 1);
 }
 
 /* It becomes an argument, so it must not look like an option. */
 static bool is_addon(const char *text) {
-        return isalpha((unsigned char) text[0]) && is_made_of(text, "._-/:=", 1, NAME_SIZE - 1);
+        return isalpha((unsigned char) text[0]) && is_made_of(text, ALNUM "._-/:=", 1, NAME_SIZE - 1);
 }
 
 static bool is_api_name(const char *text) {
@@ -244,7 +234,7 @@ static bool is_api_name(const char *text) {
 
 static bool is_target_group(const char *text) {
         return fnmatch("arn:?*:elasticloadbalancing:?*:?*:targetgroup/?*/?*", text, 0) == 0 &&
-               is_made_of(text, "-:/", 1, NAME_SIZE - 1);
+               is_made_of(text, ALNUM "-:/", 1, NAME_SIZE - 1);
 }
 
 const TextRule rule_cluster = { is_cluster, "a cluster name: up to 255 letters, digits, spaces and ._-+/@", false };

@@ -4,9 +4,9 @@
 #include <errno.h>
 #include <string.h>
 
+#include "base/ascii.h"
 #include "base/strv.h"
 
-#define LOWER_AND_DIGITS "abcdefghijklmnopqrstuvwxyz0123456789"
 #define WORD_RULE "up to 63 letters, digits, '-', '_' and '.', with a letter or digit at each end"
 
 enum {
@@ -17,7 +17,7 @@ bool node_name_is_valid(const char *name) {
         if (isempty(name) || strlen(name) > DNS_NAME_MAX)
                 return false;
         for (;;) {
-                size_t n = strspn(name, LOWER_AND_DIGITS "-");
+                size_t n = strspn(name, LOWERCASE DIGITS "-");
 
                 if (n == 0 || name[0] == '-' || name[n - 1] == '-')
                         return false;
@@ -27,11 +27,9 @@ bool node_name_is_valid(const char *name) {
         }
 }
 
-static bool word_is_valid(const char *s) {
-        size_t n = strspn(s, LOWER_AND_DIGITS "ABCDEFGHIJKLMNOPQRSTUVWXYZ-_.");
-
-        return s[n] == '\0' && n < LABEL_VALUE_SIZE && isalnum((unsigned char) s[0]) &&
-               isalnum((unsigned char) s[n - 1]);
+static bool label_word_is_valid(const char *s) {
+        return is_made_of(s, ALNUM "-_.", 1, LABEL_VALUE_SIZE - 1) && isalnum((unsigned char) s[0]) &&
+               isalnum((unsigned char) s[strlen(s) - 1]);
 }
 
 /* Ends `s` at the first separator and returns what follows it, or NULL. */
@@ -65,7 +63,7 @@ static const char *label_read(const char *item, bool is_taint, Label *label) {
                 return "must be key=value";
         if (strpbrk(item, " \t"))
                 return "has a space in it; put commas between items, and no space around '='";
-        if (!isempty(value) && !word_is_valid(value))
+        if (!isempty(value) && !label_word_is_valid(value))
                 return "needs a value of " WORD_RULE;
         TEXT_SET(label->key, key);
         TEXT_SET(label->value, value);
@@ -73,7 +71,7 @@ static const char *label_read(const char *item, bool is_taint, Label *label) {
         const char *name = cut_at(key, '/');
         if (name && !node_name_is_valid(key))
                 return "needs a DNS name in lower case before its '/'";
-        return word_is_valid(name ? name : key) ? NULL : "needs a key of " WORD_RULE;
+        return label_word_is_valid(name ? name : key) ? NULL : "needs a key of " WORD_RULE;
 }
 
 static int list_parse(const char *text, bool is_taint, Label **ret, size_t *ret_n, char *error) {

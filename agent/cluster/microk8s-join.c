@@ -4,6 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/ascii.h"
 #include "base/clock.h"
 #include "base/encoding.h"
 #include "base/file.h"
@@ -14,7 +15,6 @@
 #define PROBE_TIMEOUT (5 * USEC_PER_SEC)
 #define TOKEN_LIFETIME (2 * USEC_PER_MINUTE)
 #define JOIN_TIMEOUT (5 * USEC_PER_MINUTE)
-#define HEX_DIGITS "0123456789abcdef"
 
 enum {
         TOKEN_DIGITS = sizeof((Invitation){ 0 }.token) - 1,
