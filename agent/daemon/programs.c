@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fnmatch.h>
+#include <limits.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -54,6 +55,40 @@ static int programs_list(const char *directory, char ***ret) {
         return n > PROGRAMS_MAX ? -E2BIG : 0;
 }
 
+static bool path_is_guarded(const char *path, char culprit[static PATH_MAX]);
+
+static bool link_is_guarded(const char *link, char culprit[static PATH_MAX]) {
+        char target[PATH_MAX] = "";
+
+        if (readlink(link, target, sizeof target - 1) < 0)
+                return false;
+
+        int n_kept = target[0] == '/' ? 0 : (int) (strrchr(link, '/') + 1 - link);
+        _cleanup_free_ char *path = xasprintf("%.*s%s", n_kept, link, target);
+        return path_is_guarded(path, culprit);
+}
+
+/* Whether only root, or our own user, can change what `path` leads to. Whoever can write to a directory on the way
+ * can swap what is below it, or add a link to any program of root's. The path must have no loop of links. */
+static bool path_is_guarded(const char *path, char culprit[static PATH_MAX]) {
+        const char *below_root = startswith(path, root_get());
+
+        for (const char *end = startswith(below_root, "/") ? below_root : path; *end;) {
+                end = strchrnul(end + 1, '/');
+                _cleanup_free_ char *part = xmemdup(path, (size_t) (end - path));
+                struct stat st;
+
+                text_set(culprit, PATH_MAX, part);
+                if (lstat(part, &st) < 0)
+                        return false;
+                if (S_ISLNK(st.st_mode)
+                            ? !link_is_guarded(part, culprit)
+                            : (st.st_uid != 0 && st.st_uid != geteuid()) || (st.st_mode & (S_IWGRP | S_IWOTH)))
+                        return false;
+        }
+        return true;
+}
+
 static void run_finish(Run *run) {
         if (isempty(run->failure))
                 done_ok(run->done);
@@ -72,6 +107,14 @@ static void run_fail(Run *run, const char *path, const char *what) {
                 log_warning("Hook program %s %s", path, what);
         if (streq(run->event, "pre-join"))
                 run->next = strv_length(run->paths);
+}
+
+static void run_refuse(Run *run, const char *path, const char *culprit) {
+        _cleanup_free_ char *what =
+                xasprintf("was not run, as others could change %s; `chown root` and `chmod go-w` it.",
+                          streq(culprit, path) ? "it" : culprit);
+
+        run_fail(run, path, what);
 }
 
 static void output_log(const char *path, const char *text) {
@@ -110,15 +153,15 @@ static void run_next(Run *run) {
         while (run->next < strv_length(run->paths)) {
                 const char *path = run->paths[run->next++];
                 usec_t timeout = MIN(run->daemon->config->settings.hook_timeout, run->deadline - clock_boottime());
+                char culprit[PATH_MAX];
                 struct stat st;
 
                 if (stat(path, &st) < 0)
                         run_fail(run, path, "cannot be read; is it a broken link?");
                 else if (!S_ISREG(st.st_mode) || !(st.st_mode & S_IXUSR))
                         log_warning("Skipping %s, which is not an executable file.", path);
-                else if ((st.st_uid != 0 && st.st_uid != geteuid()) || (st.st_mode & (S_IWGRP | S_IWOTH)))
-                        run_fail(run, path,
-                                 "was not run, as others could change it; `chown root` and `chmod go-w` it.");
+                else if (!path_is_guarded(path, culprit))
+                        run_refuse(run, path, culprit);
                 else if (timeout <= 0)
                         run_fail(run, path, "was not run, as no time was left.");
                 else {

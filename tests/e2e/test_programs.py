@@ -1,5 +1,6 @@
 """The operator's hook programs, and cluster.type = none, which has nothing else."""
 
+import re
 import time
 from datetime import datetime
 from pathlib import Path
@@ -89,6 +90,33 @@ def test_a_program_that_others_could_change_is_not_run(world):
     assert "20-open was not run, as others could change it" in node.status()["last_error"]
     assert "10-notes, which is not an executable file" in node.log()
     assert not (world.directory / "ran").exists()
+
+
+def test_nor_is_one_that_others_could_swap_through_a_directory_or_a_link(world):
+    def prepare(instance):
+        hooks = instance.root / "etc/muster/hooks"
+        instance.install_hook("post-join", "10-plain", "echo ran")
+        for directory in ("closed", "open"):
+            instance.write(f"opt/{directory}/tool", "#!/bin/sh\necho ran\n", 0o755)
+        (instance.root / "opt/open/back").symlink_to("../closed/tool")
+        (instance.root / "opt/open").chmod(0o1777)
+        (hooks / "post-join.d/20-closed").symlink_to("../../../../opt/closed/tool")
+        (hooks / "post-join.d/30-open").symlink_to(instance.root / "opt/open/tool")
+        (hooks / "post-join.d/40-by-way-of-open").symlink_to(instance.root / "opt/open/back")
+        instance.install_hook("pre-drain", "50-later", "echo ran")
+
+    (node,) = in_service(*world.group("web", prepare=prepare).scale(1))
+    (node.root / "etc/muster/hooks").chmod(0o775)
+    node.muster("drain", check=True)
+    node.wait_phase("drained")
+
+    assert re.findall(r"(\S+): ran$", node.log(), re.M) == ["10-plain", "20-closed"]
+    refused = re.findall(r"([^/]+) was not run, as others could change (\S+); `chown root`", node.log())
+    assert dict(refused) == {
+        "30-open": f"{node.root}/opt/open",
+        "40-by-way-of-open": f"{node.root}/opt/open",
+        "50-later": f"{node.root}/etc/muster/hooks",
+    }
 
 
 def test_a_program_outlives_the_daemon_and_is_not_started_twice(world):

@@ -1,6 +1,7 @@
 """One test's AWS account, with a cluster's table, queue and topic, and whatever groups the test adds."""
 
 import functools
+import os
 import shutil
 import tempfile
 from concurrent.futures import wait
@@ -35,6 +36,7 @@ _botocore = functools.cache(botocore.session.get_session)
 
 class World:
     def __init__(self, cluster: str = "shop", timeline: Timeline | None = None) -> None:
+        os.umask(0o022)  # as on an instance: muster runs no hook program from a directory that a group can write to
         self.cluster = cluster
         self.timeline = timeline or Timeline()
         self.binary = default_binary()
