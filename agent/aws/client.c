@@ -7,6 +7,7 @@
 #include "aws/refusal.h"
 #include "aws/server-clock.h"
 #include "base/clock.h"
+#include "base/log.h"
 
 #define DEFAULT_TIMEOUT (5 * USEC_PER_SEC)
 #define FIRST_BACKOFF (400 * USEC_PER_MSEC) /* the most; short, because the caller retries too */
@@ -134,6 +135,13 @@ static void call_succeeded(Call *call, const HttpReply *reply) {
 }
 
 static void on_reply(void *userdata, const HttpReply *reply) {
+        const Call *call = userdata;
+
+        if (reply->error < 0)
+                log_debug("%s on %s: %s", call->action, call->resource, reply->message);
+        else
+                log_debug("%s on %s: HTTP %u", call->action, call->resource, reply->status);
+
         if (reply->error < 0)
                 call_retry(userdata, reply->error, reply->message);
         else if (reply->status == 200)

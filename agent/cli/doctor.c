@@ -5,6 +5,7 @@
 #include <stdarg.h>
 #include <string.h>
 
+#include "base/environment.h"
 #include "base/file.h"
 #include "base/strv.h"
 #include "cli/report.h"
@@ -139,6 +140,7 @@ int verb_doctor(int argc, char **argv) {
 
         if (as_json < 0 || config_load(&config) < 0)
                 return EXIT_USAGE;
+        environment_load();
 
         _cleanup_json_ cJSON *report = cJSON_CreateObject();
         _cleanup_(doctor_freep) Doctor *d = new0(Doctor);

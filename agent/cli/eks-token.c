@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/config-eks.h"
 #include "base/encoding.h"
+#include "base/environment.h"
 #include "base/log.h"
 #include "cli/verbs.h"
 
@@ -101,6 +102,7 @@ int verb_eks_token(int argc, char **argv) {
                 log_error("\"%s\" is not %s.", cluster, rule_eks_name.wanted);
                 return EXIT_USAGE;
         }
+        environment_load();
         if (imds_check_platform() < 0) {
                 log_error("This machine's firmware does not say that it is an EC2 instance, so it has no role to sign "
                           "with. If it is one, set AWS_EC2_METADATA_SERVICE_ENDPOINT.");

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "aws/valid.h"
+#include "base/environment.h"
 #include "base/log.h"
 #include "base/strv.h"
 #include "cli/report.h"
@@ -239,6 +240,8 @@ int verb_fleet(int argc, char **argv) {
 
         if (options_parse(argc, argv, &options) < 0)
                 return EXIT_USAGE;
+        if (!options.cluster)
+                environment_load();
         if (!options.cluster && imds_check_platform() < 0) {
                 log_error("This machine is not an EC2 instance. Use: muster fleet --cluster NAME --region REGION");
                 return EXIT_USAGE;

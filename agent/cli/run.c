@@ -1,3 +1,4 @@
+#include "base/environment.h"
 #include "base/log.h"
 #include "cli/verbs.h"
 #include "daemon/daemon.h"
@@ -8,6 +9,7 @@ int verb_run(int argc, char **argv) {
 
         if (verb_flag(argc, argv, NULL) < 0 || config_load(&config) < 0)
                 return EXIT_USAGE;
+        environment_load();
         if (imds_choose_endpoints(endpoints) < 0) {
                 log_error("AWS_EC2_METADATA_SERVICE_ENDPOINT_MODE must be IPv4 or IPv6.");
                 return EXIT_USAGE;

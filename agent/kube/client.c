@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/encoding.h"
+#include "base/log.h"
 
 #define REQUEST_TIMEOUT (10 * USEC_PER_SEC)
 #define PAUSE_MAX (200 * USEC_PER_MSEC)
@@ -121,8 +122,10 @@ static void on_reply(void *userdata, const HttpReply *http) {
         Call *call = userdata;
         bool refused = http->error == 0 && http->status == 401;
 
-        if (http->error == 0)
+        if (http->error == 0) {
+                log_debug("%s %s: HTTP %u", call->method, call->path, http->status);
                 call->kube->n_refusals = refused ? call->kube->n_refusals + 1 : 0;
+        }
         if (refused && call->advice && call->kube->n_refusals > KUBE_REFUSALS_TRANSIENT)
                 call_refused(call);
         else
