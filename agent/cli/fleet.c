@@ -120,10 +120,12 @@ static bool fleet_explain(const Census *c, cJSON *list) {
                 if (inquiry->answered || !why)
                         continue;
 
-                /* Kubernetes may show a worker its own Node alone, and a cluster may have no table. */
+                /* Kubernetes may show a worker its own Node alone, the least policy may leave out EC2, and a
+                 * cluster may have no table. */
                 bool hidden = inquiry == &c->asked.nodes && inquiry->error == -EACCES;
                 bool ungranted = inquiry == &c->asked.instances && inquiry->error == -EACCES &&
-                                 c->config->settings.mode == COORDINATION_JOULE;
+                                 c->config->settings.mode != COORDINATION_TABLE &&
+                                 c->config->settings.type != CLUSTER_EKS;
                 whole &= inquiry->error == 0 || hidden || ungranted ||
                          (inquiry->error == -ENOENT && c->remote && !c->config->table);
 

@@ -200,3 +200,13 @@ def test_wrong_usage(laptop, arguments, variables, status, words):
     done = laptop(*arguments, **variables)
     assert (done.returncode, done.stdout) == (status, "")
     assert words in done.stderr
+
+
+def test_a_right_that_the_least_policy_lacks_is_no_failure(world):
+    (node,) = in_service(*world.group("web").scale(1))
+
+    report = report_of(node.muster("fleet", "--json"))
+
+    assert "ec2:DescribeInstances" in report["gaps"]["ZONE, ADDRESS"]
+    assert report["rows"][node.id]["lifecycle"] == "InService"
+    world.policy.denied.clear()
