@@ -53,14 +53,22 @@ static void credentials_read(void *userdata, Done done) {
         kube_config_read(path, done);
 }
 
+/* At each look, since the snap may be installed or refreshed while the daemon runs. */
+static int installation_read(Cluster *cluster, Installation *ret, char error[REASON_SIZE]) {
+        int r = microk8s_installation_read(ret, error);
+
+        if (r >= 0)
+                kube_use_beta_evictions(cluster->kube, startswith(ret->version, "v1.21."));
+        return r;
+}
+
 static void microk8s_init(Cluster *cluster) {
         Installation found;
         char error[REASON_SIZE];
 
         cluster->kube = kube_new(cluster->http, credentials_read, cluster);
-        if (microk8s_installation_read(&found, error) >= 0)
-                kube_use_beta_evictions(cluster->kube, startswith(found.version, "v1.21."));
         cluster->prober = prober_new(cluster->event);
+        (void) installation_read(cluster, &found, error);
 }
 
 static void microk8s_node_name(Cluster *cluster, Done done) {
@@ -94,7 +102,7 @@ static void microk8s_inspect(Cluster *cluster, Done done) {
         Installation installation;
         char error[REASON_SIZE];
 
-        int r = microk8s_installation_read(&installation, error);
+        int r = installation_read(cluster, &installation, error);
         if (r < 0) {
                 done_fail(done, r, "%s", error);
                 return;

@@ -1,17 +1,6 @@
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-
-#include <cmocka.h>
-#include <errno.h>
-#include <ftw.h>
-#include <libgen.h>
-#include <stdio.h>
-#include <string.h>
-
-#include "base/file.h"
 #include "base/strv.h"
 #include "cluster/microk8s.h"
+#include "scratch.h"
 
 #define TEMPLATE MICROK8S_DATA "/certs/csr.conf.template"
 #define TOKENS MICROK8S_DATA "/credentials/cluster-tokens.txt"
@@ -20,25 +9,8 @@
 
 static char error[REASON_SIZE];
 
-static int setup(void **state) {
-        char directory[] = "/tmp/muster-test-XXXXXX";
-
-        return root_set(mkdtemp(directory));
-}
-
-static int entry_remove(const char *path, const struct stat *st, int type, struct FTW *walk) {
-        return remove(path);
-}
-
-static int teardown(void **state) {
-        return nftw(root_get(), entry_remove, 16, FTW_DEPTH | FTW_PHYS);
-}
-
 static void put(const char *name, const char *text) {
-        _cleanup_free_ char *path = root_path("%s", name), *copy = xstrdup(path);
-
-        assert_int_equal(directory_make(dirname(copy), 0700), 0);
-        assert_int_equal(file_write_atomic(path, text, 0600), 0);
+        scratch_write(name, text, 0600);
 }
 
 static void assert_file(const char *name, const char *expected) {
@@ -193,16 +165,30 @@ static void test_bad_invitation_runs_nothing(void **state) {
         }
 }
 
+static void test_evictions_suit_a_snap_that_comes_later(void **state) {
+        Cluster cluster = { .config = &(Config){ .settings.type = CLUSTER_MICROK8S } };
+        int r = -1;
+
+        cluster_init(&cluster);
+        assert_string_equal(kube_eviction_version(cluster.kube), "policy/v1");
+        put(MICROK8S_SNAP "/meta/snap.yaml", "name: microk8s\nversion: v1.21.13\n");
+        cluster.ops->inspect(&cluster, (Done){ keep_error, &r });
+        assert_int_equal(r, 0);
+        assert_string_equal(kube_eviction_version(cluster.kube), "policy/v1beta1");
+        cluster_done(&cluster);
+}
+
 int main(void) {
         const struct CMUnitTest tests[] = {
-                cmocka_unit_test_setup_teardown(test_installation, setup, teardown),
-                cmocka_unit_test_setup_teardown(test_node_name, setup, teardown),
-                cmocka_unit_test_setup_teardown(test_template, setup, teardown),
-                cmocka_unit_test_setup_teardown(test_failure_domain, setup, teardown),
-                cmocka_unit_test_setup_teardown(test_tokens, setup, teardown),
-                cmocka_unit_test_setup_teardown(test_proxy, setup, teardown),
-                cmocka_unit_test_setup_teardown(test_join_reason, setup, teardown),
-                cmocka_unit_test_setup_teardown(test_bad_invitation_runs_nothing, setup, teardown),
+                scratch_test(test_installation),
+                scratch_test(test_node_name),
+                scratch_test(test_template),
+                scratch_test(test_failure_domain),
+                scratch_test(test_tokens),
+                scratch_test(test_proxy),
+                scratch_test(test_join_reason),
+                scratch_test(test_bad_invitation_runs_nothing),
+                scratch_test(test_evictions_suit_a_snap_that_comes_later),
         };
 
         return cmocka_run_group_tests(tests, NULL, NULL);
