@@ -130,11 +130,13 @@ static void test_aws_suite(void **state) {
         char pattern[4096];
         glob_t found;
 
-        TEXT_FORMAT(pattern, "%s/*/", directory ? directory : "../shared/data/sigv4-vectors");
-        if (glob(pattern, 0, NULL, &found) != 0) {
-                print_message("Nothing at %s: set SIGV4_VECTORS to the v4 suite of aws-c-auth\n", pattern);
+        if (isempty(directory)) {
+                print_message("Set SIGV4_VECTORS to the v4 suite of aws-c-auth\n");
                 skip();
         }
+        TEXT_FORMAT(pattern, "%s/*/", directory);
+        if (glob(pattern, 0, NULL, &found) != 0)
+                fail_msg("SIGV4_VECTORS is %s, which holds no vectors", directory);
         assert_int_equal(found.gl_pathc, 38);
         FOREACH(path, found.gl_pathv, found.gl_pathc)
                 vector_check(*path);
