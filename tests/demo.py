@@ -1,27 +1,15 @@
 """`make demo`: real muster agents form a cluster in the rig, lose their leader, and are replaced one by one."""
 
-import signal
 import sys
-import tempfile
-import time
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 from rig.instance import Instance
 from rig.kube import ServerPool
 from rig.microk8s import MicroK8s
-from rig.timeline import Timeline
+from rig.show import chapter, check, perform
 from rig.wait import until
 from rig.world import World
-
-
-def check(condition: object, claim: str) -> None:
-    if not condition:
-        raise AssertionError(f"this did not hold: {claim}")
-    print(f"      ok  {claim}", flush=True)
-
-
-def chapter(title: str) -> None:
-    print(f"\n== {title}", flush=True)
 
 
 class Demo:
@@ -130,31 +118,17 @@ class Demo:
         self.show()
 
 
-def main() -> int:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    started, timeline = time.monotonic(), Timeline(live=True)
+def story(world: World, directory: Path, stack: ExitStack) -> None:
     print("Real: muster, kube-apiserver, etcd, dqlite. Stand-ins: AWS, the microk8s command, kubelet.")
-
-    with tempfile.TemporaryDirectory(prefix="muster-demo-") as directory, World(timeline=timeline) as world:
-        pool = ServerPool(Path(directory))
-        microk8s = MicroK8s(pool, timeline)
-        problems = ["the demo was interrupted"]
-        try:
-            pool.warm()
-            demo = Demo(world, microk8s)
-            for part in (demo.form, demo.fail_over, demo.shed_workers, demo.replace_control_plane, demo.conclude):
-                part()
-            problems = []
-        except AssertionError as error:
-            problems = [world.report(lines=15), str(error)]
-        finally:
-            problems += world.shut_down()
-            microk8s.close()
-            pool.close()
-
-    print("\n".join(["", *problems, f"{'FAILED' if problems else 'Passed'} in {time.monotonic() - started:.0f} s."]))
-    return 1 if problems else 0
+    pool = stack.enter_context(closing(ServerPool(directory)))
+    pool.warm()
+    demo = Demo(world, stack.enter_context(closing(MicroK8s(pool, world.timeline))))
+    demo.form()
+    demo.fail_over()
+    demo.shed_workers()
+    demo.replace_control_plane()
+    demo.conclude()
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(perform(story))

@@ -1,15 +1,12 @@
 """`make demo-eks`: real muster agents join an API server that takes only EKS tokens, and drain as they go."""
 
-import signal
 import sys
-import tempfile
-import time
+from contextlib import ExitStack, closing
 from pathlib import Path
 
-from demo import chapter, check
 from rig.eks import ControlPlanes, Eks
 from rig.instance import Instance
-from rig.timeline import Timeline
+from rig.show import chapter, check, perform
 from rig.world import World
 
 
@@ -79,30 +76,13 @@ class Demo:
         check(not [each for each in self.kube.requests() if each.code == 403], "kubelet's own rights were enough")
 
 
-def main() -> int:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    started = time.monotonic()
+def story(world: World, directory: Path, stack: ExitStack) -> None:
     print("Real: muster, kube-apiserver, etcd. Stand-ins: AWS, EKS's authenticator, nodeadm, bootstrap.sh, kubelet.")
-
-    with tempfile.TemporaryDirectory(prefix="muster-demo-") as directory, World(timeline=Timeline(live=True)) as world:
-        planes = ControlPlanes(Path(directory))
-        eks = Eks(world, planes)
-        problems = ["the demo was interrupted"]
-        try:
-            demo = Demo(eks)
-            demo.join()
-            demo.drain()
-            problems = []
-        except AssertionError as error:
-            problems = [world.report(lines=15), str(error)]
-        finally:
-            problems += world.shut_down()
-            eks.close()
-            planes.close()
-
-    print("\n".join(["", *problems, f"{'FAILED' if problems else 'Passed'} in {time.monotonic() - started:.0f} s."]))
-    return 1 if problems else 0
+    planes = stack.enter_context(closing(ControlPlanes(directory)))
+    demo = Demo(stack.enter_context(closing(Eks(world, planes))))
+    demo.join()
+    demo.drain()
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(perform(story))
