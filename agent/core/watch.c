@@ -58,6 +58,36 @@ static void watch_no_leader(Core *c) {
         watch_again(c, trouble);
 }
 
+static void watch_rest(Core *c) {
+        task_sleep(c, c->settings.reconcile, watch_begin);
+}
+
+static void on_unhealthy(Core *c, const Result *r) {
+        watch_rest(c);
+}
+
+/* Removed by hand, or by a leader that stalled as it removed this address's previous owner. It goes by way of its
+ * terminate hook, and so is drained. One that is stopped may be a spare copy in a recovery from lost quorum. */
+static void on_expelled(Core *c, const Result *r) {
+        bool replace = c->settings.on_failure == ON_FAILURE_ABANDON && c->settings.mode == COORDINATION_TABLE &&
+                       !r->installation->stopped;
+
+        task_complain(c, "dqlite no longer lists this node (%s), and it cannot join again. %s", c->identity.address,
+                      replace ? "Having it replaced." : "Terminate this instance.");
+        if (replace)
+                task_need(c, DO(ACTION_SET_UNHEALTHY), on_unhealthy, watch_begin);
+        else
+                watch_rest(c);
+}
+
+/* An adopted member may be listed under an address that is not the instance's first. */
+static bool watch_is_expelled(const Core *c, const Members *listed) {
+        Members members;
+
+        members_copy(c, &members, listed);
+        return !members_find(&members, c->identity.address) && !c->saved.adopted && !departure_is_final(c);
+}
+
 static void on_members(Core *c, const Result *r) {
         Watch *w = &c->watch;
 
@@ -73,7 +103,10 @@ static void on_members(Core *c, const Result *r) {
         }
         w->quorum_lost = w->alarmed = false;
         w->leaderless_since = 0;
-        task_ask(c, DO(ACTION_NODE_GET), on_node);
+        if (watch_is_expelled(c, r->members))
+                task_need(c, DO(ACTION_INSPECT), on_expelled, watch_begin);
+        else
+                task_ask(c, DO(ACTION_NODE_GET), on_node);
 }
 
 static void on_node(Core *c, const Result *r) {
@@ -82,7 +115,7 @@ static void on_node(Core *c, const Result *r) {
         if (r->error == 0) {
                 w->failing_since = 0;
                 w->unfit = false;
-                task_sleep(c, c->settings.reconcile, watch_begin);
+                watch_rest(c);
                 return;
         }
 

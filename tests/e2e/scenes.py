@@ -40,3 +40,12 @@ def leader(world):
 def roster(world):
     """{instance id: state}"""
     return {entry["instance"]: entry["state"] for entry in (world.table.get("roster") or {}).get("entries", [])}
+
+
+def dqlite_shell(host, statement):
+    """What docs/recovery.md calls `dq`."""
+    backend = host.snap.backend
+    options = ["-s", f"file://{backend}/cluster.yaml", "-c", f"{backend}/cluster.crt", "-k", f"{backend}/cluster.key"]
+    done = host.run("dqlite", *options, "k8s", statement)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip()

@@ -4,20 +4,12 @@ import shutil
 
 import pytest
 import yaml
-from scenes import control_plane, in_service, roster
+from scenes import control_plane, dqlite_shell, in_service, roster
 
 from rig.aws.lifecycle import muster_hooks
 from rig.wait import until
 
 PATIENCE = 180
-
-
-def shell(host, statement):
-    backend = host.snap.backend
-    options = ["-s", f"file://{backend}/cluster.yaml", "-c", f"{backend}/cluster.crt", "-k", f"{backend}/cluster.key"]
-    done = host.run("dqlite", *options, "k8s", statement)
-    assert done.returncode == 0, done.stderr
-    return done.stdout.strip()
 
 
 @pytest.fixture
@@ -97,7 +89,7 @@ def test_the_documented_procedure_brings_the_cluster_back(world, microk8s, group
     shutil.copytree(backend, survivor.root / "root/backend.before")
     identity = yaml.safe_load((backend / "info.yaml").read_text())
     (backend / "cluster.yaml").write_text(yaml.safe_dump([identity]))
-    assert shell(host, f".reconfigure {backend} {backend}/cluster.yaml") == "OK"
+    assert dqlite_shell(host, f".reconfigure {backend} {backend}/cluster.yaml") == "OK"
     microk8s.wait_more(".cluster", survivor.machine, 2)
     assert host.stopped and survivor.protected, "muster does not interfere"
     assert host.run("microk8s", "start").returncode == 0
@@ -131,6 +123,6 @@ def test_a_stray_member_is_named_and_the_documented_command_removes_it(world, mi
     until(lambda: roster(world) == {first.id: "member"}, "the roster to be rebuilt")
     assert not microk8s.commands(".remove")
 
-    shell(microk8s.host(first.machine), f".remove {stray.address}:19001")
+    dqlite_shell(microk8s.host(first.machine), f".remove {stray.address}:19001")
     first.wait(lambda: not first.status()["last_error"], "the error to clear")
     assert microk8s.cluster.members() == {first.address: "voter"}

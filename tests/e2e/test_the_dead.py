@@ -3,7 +3,7 @@
 import signal
 
 import pytest
-from scenes import control_plane, in_service, leader, roster, workers
+from scenes import control_plane, dqlite_shell, in_service, leader, roster, workers
 
 from rig.aws.lifecycle import muster_hooks
 from rig.instance import new_instance_id
@@ -315,3 +315,16 @@ def test_an_instance_that_dies_uncleanly_leaves_nothing_behind_for_good(world):
     dead.crash()
     until(lambda: "expires" in world.table.get(f"node#{dead.id}"), "its item to get an expiry")
     assert {call.action for call in world.calls() if call.action.startswith(("Create", "Subscribe"))} == {"CreateTags"}
+
+
+def test_a_living_member_that_dqlite_drops_is_drained_and_replaced(world, microk8s):
+    group = control_plane(world, microk8s, 2, record_hooks=True)
+    first, dropped = group.instances
+
+    dqlite_shell(microk8s.host(first.machine), f".remove {dropped.address}:19001")
+
+    dropped.wait_log("dqlite no longer lists this node")
+    assert dropped.wait_hook("muster-terminate").outcome == "CONTINUE"
+    assert dropped.hook_runs("post-drain")
+    wait_buried(world, microk8s, dropped)
+    assert_kept(world, microk8s, first)
