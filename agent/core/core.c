@@ -2,6 +2,10 @@
 #include <string.h>
 
 #include "core/internal.h"
+#include "core/turn.h"
+
+/* Woken this late, the daemon was stopped or its instance hibernated. */
+#define OVERSLEPT (5 * USEC_PER_SEC)
 
 Core *core_new(const Settings *settings, const Saved *saved, const char *boot_id, uint64_t seed) {
         Core *c = new0(Core);
@@ -74,6 +78,7 @@ static void steer(Core *c) {
         join_steer(c);
         failure_steer(c);
         stack_steer(c);
+        turn_steer(c);
         tidy_steer(c);
         targets_steer(c);
         watch_steer(c);
@@ -106,6 +111,9 @@ void core_settle(Core *c) {
 }
 
 void core_step(Core *c, const Event *event) {
+        /* Meanwhile the instance may have been to the warm pool and back, and IMDS would show no change. */
+        if (c->identified && !c->stopping && event->now - OVERSLEPT > c->wakeup)
+                lifecycle_restart(c);
         c->now = event->now;
 
         switch (event->type) {

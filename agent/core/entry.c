@@ -1,6 +1,7 @@
 /* This node's own place in the roster and in dqlite's list. */
 
 #include "core/internal.h"
+#include "core/turn.h"
 
 /* An absent or emptied roster is anyone's: a member with quorum rebuilds it. */
 bool entry_roster_is_ours(const Core *c, const Roster *roster) {
@@ -23,6 +24,7 @@ Entry *entry_claim(Core *c, Roster *roster) {
                 return NULL;
         }
 
+        turn_note_loss(c, roster);
         bool is_new = !roster_find(roster, c->saved.instance);
         Entry *entry = roster_put(roster, c->saved.instance);
         if (!entry) {

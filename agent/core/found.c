@@ -102,6 +102,7 @@ static void on_saved(Core *c, const Result *r) {
 
         c->joiner.total_loss = roster_had_members(roster);
         TEXT_SET(roster->generation, c->saved.own_generation);
+        roster->rebuilt = 0;
         roster->n_entries = 0;
 
         Entry *own = roster_put(roster, c->saved.instance);

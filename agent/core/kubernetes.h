@@ -10,7 +10,7 @@ typedef struct KubeNode {
         char name[NAME_SIZE];
         char uid[WORD_SIZE];
         char instance[INSTANCE_ID_SIZE]; /* from an aws:// providerID or Joule's label, or empty */
-        char address[ADDRESS_SIZE];      /* its first InternalIP, or empty */
+        char address[ADDRESS_SIZE];      /* its first InternalIP, the one that the leader noted, or empty */
         char version[WORD_SIZE];         /* kubelet's; empty until it has reported */
         char boot_id[WORD_SIZE];
         usec_t created;     /* since the epoch */

@@ -60,8 +60,8 @@ static const char *lease_bar(const Core *c) {
                 return "this node is not in the roster yet";
         if (s->standing != STANDING_INSIDE || s->withdrawn)
                 return "this node is leaving";
-        /* Without quorum no Node becomes Ready, but someone has to protect the survivors. And a last member
-         * that never became Ready must still admit the one that relieves it. */
+        /* Without quorum no Node becomes Ready, but someone has to protect the survivors. And a leaver
+         * that never became Ready may be the only one left to admit its relief, or to remove a dead member. */
         if (!node_is_ready(c) && !c->leaver.is_last && !(c->watch.quorum_lost && !node_has_failed(c)))
                 return "this node is not Ready";
         return c->watch.unfit ? "this node's API server does not answer" : NULL;

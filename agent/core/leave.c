@@ -5,10 +5,12 @@
  * second control plane with the same CA. */
 
 #include "core/internal.h"
+#include "core/turn.h"
 
 #define POLL USEC_PER_SEC
 /* How long the others may take to find a leader once we have stopped. */
 #define HANDOVER_PATIENCE (30 * USEC_PER_SEC)
+#define NOTICE_FRESH (5 * USEC_PER_SEC)
 
 static Step leave_begin, leave_inspect, leave_check, leave_stop, leave_remove;
 static Reply on_cancelled, on_installation, on_half_joined, on_members, on_roster, on_roster_to_unmark, on_written,
@@ -29,9 +31,19 @@ void leave_steer(Core *c, bool wanted) {
         task_keep(c, TASK_LEAVE, wanted, leave_begin);
 }
 
+/* An instance that wakes from a warm pool still has the notice that sent it there, with a deadline long past. */
+static bool notice_may_be_over(const Core *c) {
+        const bool *causes = c->saved.causes;
+        usec_t informed_at = c->tasks[causes[CAUSE_WARM_POOL] ? TASK_TARGET : TASK_SPOT].informed_at;
+
+        return !causes[CAUSE_SPOT] && !causes[CAUSE_SCALE_IN] &&
+               (informed_at == 0 || c->now > informed_at + NOTICE_FRESH);
+}
+
 /* The instance is about to vanish, and a clean stop is better than that whatever the others are doing. */
 static bool leave_is_forced(const Core *c) {
-        return departure_is_final(c) && c->now >= departure_window(c).until - departure_leave_reserve(c) / 2;
+        return departure_is_final(c) && c->now >= departure_window(c).until - departure_leave_reserve(c) / 2 &&
+               !notice_may_be_over(c);
 }
 
 static void leave_finish(Core *c, Standing standing) {
@@ -172,21 +184,20 @@ static void on_members(Core *c, const Result *r) {
         else if (leave_is_forced(c)) {
                 core_log(c, LEVEL_WARNING, "The deadline is near: leaving dqlite without waiting any longer.");
                 leave_commit(c);
-        } else if (!members_can_spare(members, c->identity.address, why))
+        } else if (!members_can_spare(members, c->identity.address, why)) {
+                c->leaver.is_last = members_find_silent(members, c->identity.address);
                 leave_wait(c, why);
-        else
+        } else
                 task_need(c, DO(ACTION_ROSTER_READ), on_roster, leave_check);
 }
 
 static void on_roster(Core *c, const Result *r) {
         Roster *roster = &c->joiner.roster;
-        const Entry *other = roster_in_transit(r->roster, c->saved.instance);
+        bool was_lost = r->roster->n_entries == 0;
         char why[REASON_SIZE];
 
         *roster = *r->roster;
-        if (other) {
-                TEXT_FORMAT(why, "its turn, as %s is %s", other->instance,
-                            other->state == ENTRY_JOINING ? "joining" : "leaving");
+        if (!was_lost && !turn_is_free(c, roster, c->saved.instance, why)) {
                 leave_wait(c, why);
                 return;
         }
@@ -196,8 +207,8 @@ static void on_roster(Core *c, const Result *r) {
                 task_retry(c, leave_check);
                 return;
         }
-        own->state = ENTRY_LEAVING;
-        c->saved.marked = true;
+        own->state = was_lost ? ENTRY_MEMBER : ENTRY_LEAVING;
+        c->saved.marked = !was_lost;
         entry_write(c, roster, on_written, leave_check);
 }
 

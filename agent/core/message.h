@@ -19,6 +19,7 @@ enum {
 typedef struct NodeSpec {
         char name[NAME_SIZE];
         char instance[INSTANCE_ID_SIZE];
+        char address[ADDRESS_SIZE]; /* only from the leader, for a control-plane joiner */
         Role role;
         char zone[WORD_SIZE];
         char labels[LABELS_SIZE]; /* key=value,key=value */

@@ -17,17 +17,24 @@ const Member *members_find(const Members *members, const char *address) {
         return NULL;
 }
 
+const Member *members_find_silent(const Members *members, const char *address) {
+        FOREACH(member, members->items, members->n)
+                if (!member->answers && !streq(member->address, address))
+                        return member;
+        return NULL;
+}
+
 bool members_can_spare(const Members *members, const char *address, char why[static REASON_SIZE]) {
+        const Member *silent = members_find_silent(members, address);
         size_t voters = 0, settled = members->n < 3 ? 1 : 3;
 
-        FOREACH(member, members->items, members->n) {
-                voters += member->role == MEMBER_VOTER;
-                if (!member->answers && !streq(member->address, address)) {
-                        text_format(why, REASON_SIZE, "dqlite member %s to answer; start its instance, or terminate it",
-                                    member->address);
-                        return false;
-                }
+        if (silent) {
+                text_format(why, REASON_SIZE, "dqlite member %s to answer; start its instance, or terminate it",
+                            silent->address);
+                return false;
         }
+        FOREACH(member, members->items, members->n)
+                voters += member->role == MEMBER_VOTER;
         text_format(why, REASON_SIZE, "dqlite's roles to settle (%zu of %zu members vote, and %zu should)", voters,
                     members->n, settled);
         return voters == settled;

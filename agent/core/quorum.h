@@ -7,6 +7,9 @@
 
 const Member *members_find(const Members *members, const char *address);
 
+/* The first member, other than the one at `address`, that did not answer its probe. */
+const Member *members_find_silent(const Members *members, const char *address);
+
 /* Whether the others can do without the member at `address`: they all answer, and the roles have settled. If not,
  * `why` completes "Waiting for ...". */
 bool members_can_spare(const Members *members, const char *address, char why[static REASON_SIZE]);

@@ -4,6 +4,7 @@
 #include <errno.h>
 
 #include "core/internal.h"
+#include "core/turn.h"
 
 /* A burst of messages must not turn into a burst of passes. */
 #define PASS_GAP (5 * USEC_PER_SEC)
@@ -192,6 +193,7 @@ static bool roster_rebuild(Core *c) {
         bool changed = false, has_stray = false;
         Entry found;
 
+        turn_note_loss(c, roster);
         FOREACH(member, pass->members.items, pass->members.n) {
                 if (roster_find_address(roster, member->address, NULL))
                         continue;

@@ -31,6 +31,7 @@ typedef struct Entry {
 typedef struct Roster {
         char revision[RANDOM_ID_SIZE];
         char generation[RANDOM_ID_SIZE];
+        usec_t rebuilt; /* when a member last found it lost, in AWS's time; 0 if never */
         Entry entries[ROSTER_MAX];
         size_t n_entries;
 } Roster;

@@ -7,6 +7,7 @@
 
 #define RETRY_FIRST (250 * USEC_PER_MSEC)
 #define REMARK_GAP USEC_PER_SEC
+#define LIST_FRESH (20 * USEC_PER_SEC)
 
 #define FORMAT_ARGUMENTS(array, format)                                                                                \
         do {                                                                                                           \
@@ -72,6 +73,7 @@ void task_need(Core *c, const Action *action, Reply *on_success, Step *on_error)
 
         t->awaited = ++c->last_action;
         t->asked = action->type;
+        t->asked_at = c->now;
         t->on_reply = on_success;
         t->on_error = on_error;
         outbox_add(c, action, t->awaited);
@@ -169,10 +171,25 @@ static void task_conclude(Core *c) {
                 task_done_waiting(c);
 }
 
+/* Members are stopped and removed on the strength of these two lists. One that arrives after a stall may describe
+ * a cluster that is no more. */
+static bool task_answer_is_stale(const Core *c, const Task *t) {
+        return (t->asked == ACTION_MEMBERS || t->asked == ACTION_ROSTER_READ) && c->now > t->asked_at + LIST_FRESH;
+}
+
 static void task_resume(Core *c, const Result *r) {
+        static const Result stale = {
+                .error = -ESTALE,
+                .message = "The list of control-plane members came too late to act on. If this lasts, look for a "
+                           "stalled daemon or a slow table.",
+        };
         Task *t = &c->tasks[c->running];
 
         t->awaited = 0;
+        if (r->error == 0 && task_answer_is_stale(c, t))
+                r = &stale;
+        if (r->error == 0)
+                t->informed_at = t->asked_at;
         if (r->error == 0 && t->has_failed && t->failed == t->asked)
                 task_recover(c);
 

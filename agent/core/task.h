@@ -27,6 +27,7 @@ typedef enum TaskId {
         TASK_DEREGISTER,
         TASK_TEARDOWN,
         TASK_TIDY,
+        TASK_TURN,
         TASK_UNMARK,
         TASK_STACK_FIND,
         TASK_STACK_SIGNAL,
@@ -59,6 +60,8 @@ typedef struct Task {
 
         uint64_t awaited;
         ActionType asked;
+        usec_t asked_at;
+        usec_t informed_at; /* when it asked the last question that got an answer */
         Reply *on_reply;
         Step *on_error;
 

@@ -73,6 +73,8 @@ cJSON *roster_encode(const Roster *roster, const char *cluster, const char *revi
         cJSON *item = item_new("roster", cluster, revision);
 
         item_add_string(item, "generation", roster->generation);
+        if (roster->rebuilt != 0)
+                item_add_number(item, "rebuilt", roster->rebuilt / USEC_PER_MSEC);
         cJSON *list = cJSON_AddArrayToObject(json_object(item, "entries"), "L");
         FOREACH(entry, roster->entries, roster->n_entries) {
                 cJSON *element = cJSON_CreateObject(), *map = json_object(element, "M");
@@ -116,7 +118,8 @@ int roster_decode(const cJSON *item, const char *cluster, Roster *ret) {
         int r = item_check(item, cluster, ret->revision);
         if (r < 0)
                 return r;
-        if (!ITEM_TEXT(ret->generation, item, "generation") || !cJSON_IsArray(list))
+        if (!ITEM_TEXT(ret->generation, item, "generation") || !cJSON_IsArray(list) ||
+            (json_at(item, "rebuilt") && !item_time(item, "rebuilt", &ret->rebuilt)))
                 return -EBADMSG;
         cJSON_ArrayForEach(element, list)
                 if (!entry_decode(json_at(element, "M"), ret))

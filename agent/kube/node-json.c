@@ -12,6 +12,9 @@
 #define LABEL_MICROK8S_CONTROL_PLANE "node.kubernetes.io/microk8s-controlplane"
 #define TAINT_UNINITIALIZED "node.cloudprovider.kubernetes.io/uninitialized"
 
+/* Says whose a dqlite member is, should the roster be lost before kubelet has reported. */
+#define ANNOTATION_ADDRESS "muster/address"
+
 /* Lists what was our doing. */
 #define ANNOTATION_CORDON "muster/cordon"
 #define OUR_CORDON "unschedulable"
@@ -59,6 +62,8 @@ int kube_node_decode(const cJSON *json, KubeNode *ret) {
                 TEXT_SET(node.instance, instance);
 
         JSON_TEXT(node.address, item_find(json_at(status, "addresses"), "type", "InternalIP"), "address");
+        if (isempty(node.address))
+                JSON_TEXT(node.address, json, "metadata", "annotations", ANNOTATION_ADDRESS);
         JSON_TEXT(node.version, status, "nodeInfo", "kubeletVersion");
         JSON_TEXT(node.boot_id, status, "nodeInfo", "bootID");
         node.control_plane = streq(label_get(json, LABEL_ROLE), role_to_string(ROLE_CONTROL_PLANE)) ||
@@ -132,6 +137,9 @@ cJSON *kube_node_patch_spec(const cJSON *node, const NodeSpec *spec) {
         label_ensure(patch, node, LABEL_INSTANCE, spec->instance);
         label_ensure(patch, node, LABEL_ROLE, role_to_string(spec->role));
         taints_ensure(patch, node, taints, n_taints);
+        if (!isempty(spec->address) &&
+            !streq(json_string(node, "metadata", "annotations", ANNOTATION_ADDRESS), spec->address))
+                metadata_patch(patch, "annotations", ANNOTATION_ADDRESS, spec->address);
 
         if (isempty(json_string(node, "spec", "providerID"))) {
                 _cleanup_free_ char *provider = xasprintf("aws:///%s/%s", spec->zone, spec->instance);

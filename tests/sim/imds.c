@@ -13,14 +13,20 @@ static void imds_changed(Machine *m) {
                 calls_release(m, type, draw_span(0, SEC));
 }
 
+static bool imds_pace_matters(const Machine *m) {
+        const bool *causes = daemon_saved(m)->causes;
+
+        return world.polls_in_full || m->spot != SPOT_NONE || m->maintenance_at != 0 || causes[CAUSE_SPOT_STOP] ||
+               causes[CAUSE_WARM_POOL] || (m->fleet->reuses && m->fleet->hooks.terminate == 0);
+}
+
 /* Polls that learn nothing would be most of a run. So one whose answer cannot have changed is held until it has,
  * which to the core is only a slow reply. A world that `polls_in_full` does without this. */
 static bool imds_has_no_news(Call *call) {
         Machine *m = call->machine;
         unsigned *seen = &m->daemon.imds_seen[call->action->type];
 
-        if (!world.polls_in_full && *seen == m->imds_edition && call->held_until == 0 && m->spot == SPOT_NONE &&
-            m->maintenance_at == 0 && !daemon_saved(m)->causes[CAUSE_SPOT_STOP]) {
+        if (!imds_pace_matters(m) && *seen == m->imds_edition && call->held_until == 0) {
                 call_hold(call, world.now + QUIET_POLL);
                 return true;
         }

@@ -48,6 +48,12 @@ static void test_format_1_is_read_and_written(void **state) {
         _cleanup_json_ cJSON *roster_again = roster_encode(&roster, "shop", "r1");
         assert_true(cJSON_Compare(roster_item, roster_again, true));
 
+        _cleanup_json_ cJSON *rebuilt = parse_changed(roster_1, "\"entries", "\"rebuilt\":{\"N\":\"7\"},\"entries");
+        assert_int_equal(roster_decode(rebuilt, "shop", &roster), 0);
+        assert_int_equal(roster.rebuilt, 7 * USEC_PER_MSEC);
+        _cleanup_json_ cJSON *rebuilt_again = roster_encode(&roster, "shop", "r1");
+        assert_true(cJSON_Compare(rebuilt, rebuilt_again, true));
+
         message_decode(request_1, message, &(Invitation){ 0 });
         assert_true(message->kind == MESSAGE_JOIN_REQUEST && message->request.node.role == ROLE_WORKER);
         assert_string_taken(request_encode(&message->request), request_1);
@@ -63,6 +69,7 @@ static void test_a_bad_roster_is_an_error_and_not_an_empty_one(void **state) {
                 { "shop", "bank", -EXDEV },
                 { "\"r1\"", "\"\"", -EBADMSG },
                 { "entries", "other", -EBADMSG },
+                { "\"entries", "\"rebuilt\":{\"S\":\"soon\"},\"entries", -EBADMSG },
                 { "leaving", "dancing", -EBADMSG },
                 { "10.0.0.1", "10.0.0.1;.remove", -EBADMSG },
                 { "i-0123456789abcdef0", "nobody", -EBADMSG },

@@ -1,0 +1,75 @@
+/* An emptied table forgets whose turn it is. So a rebuilt roster gives none for a while, and a node in mid-change
+ * keeps looking at its entry and takes its turn back. */
+
+#include "core/turn.h"
+
+#include "core/internal.h"
+
+enum {
+        GRACE_IN_LEASES = 3,
+        LOOKS_PER_LEASE = 4,
+};
+
+static Step turn_look;
+static Reply on_roster, on_written;
+
+void turn_note_loss(const Core *c, Roster *roster) {
+        if (roster->n_entries == 0)
+                roster->rebuilt = core_aws_now(c);
+}
+
+bool turn_is_free(const Core *c, const Roster *roster, const char *instance, char why[static REASON_SIZE]) {
+        usec_t grace = GRACE_IN_LEASES * c->settings.lease, age = core_aws_now(c) - roster->rebuilt;
+        const Entry *other = roster_in_transit(roster, instance);
+        bool has_turn = roster_in_transit(roster, NULL);
+
+        if (other) {
+                text_format(why, REASON_SIZE, "its turn, as %s is %s", other->instance,
+                            other->state == ENTRY_JOINING ? "joining" : "leaving");
+                return false;
+        }
+        text_format(why, REASON_SIZE, "its turn, which a rebuilt roster gives to nobody for %s", FORMAT_SPAN(grace));
+        return has_turn || age >= grace || age <= -grace;
+}
+
+void turn_steer(Core *c) {
+        const Saved *s = &c->saved;
+        bool in_mid_change = s->standing == STANDING_JOIN_RAN || s->standing == STANDING_STOPPING;
+
+        task_keep(c, TASK_TURN,
+                  in_mid_change && !s->withdrawn && node_holds_datastore(c) && c->settings.mode == COORDINATION_TABLE &&
+                          !isempty(s->generation),
+                  turn_look);
+}
+
+static void turn_look(Core *c) {
+        task_need(c, DO(ACTION_ROSTER_READ), on_roster, turn_look);
+}
+
+static void turn_rest(Core *c) {
+        task_sleep(c, core_jitter(c, c->settings.lease / LOOKS_PER_LEASE), turn_look);
+}
+
+static bool turn_was_forgotten(const Core *c, const Roster *roster) {
+        return (roster->n_entries == 0 || roster->rebuilt != 0) && entry_roster_is_ours(c, roster) &&
+               !roster_in_transit(roster, NULL);
+}
+
+static void on_roster(Core *c, const Result *r) {
+        Roster roster = *r->roster;
+        Entry *own = turn_was_forgotten(c, &roster) ? entry_claim(c, &roster) : NULL;
+        bool leaving = c->saved.standing == STANDING_STOPPING;
+
+        if (!own) {
+                turn_rest(c);
+                return;
+        }
+        own->state = leaving ? ENTRY_LEAVING : ENTRY_JOINING;
+        c->saved.marked |= leaving;
+        entry_write(c, &roster, on_written, turn_look);
+}
+
+static void on_written(Core *c, const Result *r) {
+        core_log(c, LEVEL_WARNING, "The roster had lost this node's turn: took it back.");
+        turn_rest(c);
+}
