@@ -10,12 +10,15 @@
 #include "world.h"
 
 static char report[NAME_SIZE];
+static volatile sig_atomic_t fed;
+
+void watchdog_feed(void) {
+        fed = true;
+}
 
 static void on_alarm(int signal) {
-        static uint64_t serial_before;
-
-        if (world.serial != serial_before) {
-                serial_before = world.serial;
+        if (fed) {
+                fed = false;
                 return;
         }
         _exit(write(STDOUT_FILENO, report, strlen(report)) < 0 ? 2 : 1);

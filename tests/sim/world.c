@@ -166,6 +166,7 @@ void world_end(void) {
 void world_step(void) {
         Timer *timer = world.timers[0];
 
+        watchdog_feed();
         world.now = timer->at;
         timer_clear(timer);
         timer->fire(timer->owner);

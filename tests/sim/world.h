@@ -290,4 +290,5 @@ int lagged_read(const Lagged *lagged);
 
 /* watchdog.c: ends the process if one step of a core never returns. */
 void watchdog_start(void);
+void watchdog_feed(void);
 void watchdog_name(const char *format, ...) _printf_(1, 2);
