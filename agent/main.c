@@ -39,7 +39,8 @@ static const VerbEntry verbs[] = {
         { "fleet", "[--json] [--cluster NAME [--region REGION] [--table NAME]]", verb_fleet,
           "Show every instance of the cluster, and recent failures",
           "It compares the groups, the table, Kubernetes and dqlite, and marks with ! where they disagree. With\n"
-          "--cluster it runs on any machine, with AWS_ACCESS_KEY_ID and its kin, and without the last two.\n\n"
+          "--cluster it runs on any machine that has AWS credentials in its environment, and compares only the\n"
+          "groups and the table.\n\n"
           "Example: muster fleet --cluster shop --region us-east-1" },
         { "drain", "[--dry-run [--json]]", verb_drain, "Cordon this node and evict its pods",
           "The node stays in the cluster, and disruption budgets are always honoured. The command returns at once.\n"
