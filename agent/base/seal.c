@@ -8,6 +8,9 @@
 
 #include "base/encoding.h"
 
+#define OID_AUTH_ENVELOPED_DATA "\x2a\x86\x48\x86\xf7\x0d\x01\x09\x10\x01\x17"
+#define OID_AES_256_GCM "\x60\x86\x48\x01\x65\x03\x04\x01\x2e"
+
 enum {
         PUBLIC_KEY_MAX = 256,
         SEALED_MAX = 2 * SEAL_PLAIN_MAX, /* room for the envelope and for base64 */
@@ -115,6 +118,47 @@ int seal(const char *public_key, const char *plain, char **ret_base64) {
         return 0;
 }
 
+/* CMS_decrypt() takes the envelope's word for its cipher, even one with no integrity, and for the sizes of the tag and
+ * the nonce. libcrypto has no call that shows them, so this walks the DER. */
+static bool envelope_is_as_sealed(const unsigned char *der, const unsigned char *end) {
+        static const struct {
+                uint8_t identifier;
+                uint8_t size; /* 0: any */
+                bool enter;
+                const char *content;
+        } values[] = {
+                { 0x30, .enter = true }, /* ContentInfo */
+                { 0x06, 11, .content = OID_AUTH_ENVELOPED_DATA },
+                { 0xa0, .enter = true },
+                { 0x30, .enter = true }, /* AuthEnvelopedData */
+                { 0x02, .size = 1 },     /* version */
+                { 0x31, .size = 0 },     /* recipients */
+                { 0x30, .enter = true }, /* the encrypted content */
+                { 0x06, .size = 0 },     /* its type */
+                { 0x30, .enter = true }, /* its cipher */
+                { 0x06, 9, .content = OID_AES_256_GCM },
+                { 0x30, .enter = true },
+                { 0x04, .size = 12 }, /* nonce */
+                { 0x02, .size = 1 },  /* the tag's size */
+                { 0x80, .size = 0 },  /* ciphertext */
+                { 0x04, .size = 16 }, /* tag */
+        };
+
+        FOREACH(value, values, ELEMENTSOF(values)) {
+                int tag, class;
+                long size;
+
+                if (der == end || *der != value->identifier ||
+                    (ASN1_get_object(&der, &size, &tag, &class, end - der) & ~V_ASN1_CONSTRUCTED) != 0 ||
+                    (value->size > 0 && size != value->size) ||
+                    (value->content && memcmp(der, value->content, value->size) != 0))
+                        return false;
+                if (!value->enter)
+                        der += size;
+        }
+        return der == end;
+}
+
 static CMS_ContentInfo *envelope_parse(const char *base64) {
         _cleanup_free_ char *der = NULL;
         size_t size;
@@ -122,13 +166,8 @@ static CMS_ContentInfo *envelope_parse(const char *base64) {
         if (!base64 || strlen(base64) > SEALED_MAX || base64_decode(base64, &der, &size) < 0)
                 return NULL;
 
-        /* CMS_decrypt() would also open the older kind of envelope, which has no integrity. */
-        const unsigned char *end = (const unsigned char *) der;
-        _cleanup_(CMS_ContentInfo_freep) CMS_ContentInfo *cms = d2i_CMS_ContentInfo(NULL, &end, (long) size);
-        if (!cms || (const char *) end != der + size ||
-            OBJ_obj2nid(CMS_get0_type(cms)) != NID_id_smime_ct_authEnvelopedData)
-                return NULL;
-        return TAKE_PTR(cms);
+        const unsigned char *start = (const unsigned char *) der;
+        return envelope_is_as_sealed(start, start + size) ? d2i_CMS_ContentInfo(NULL, &start, (long) size) : NULL;
 }
 
 int unseal(const SealKey *key, const char *base64, char **ret_plain) {

@@ -101,6 +101,24 @@ static void test_tampering(void **state) {
         }
 }
 
+/* Where libcrypto would skip the tag, and hand out another text. */
+static void test_cipher_without_integrity(void **state) {
+        _cleanup_(seal_key_freep) SealKey *key = seal_key_new();
+        _cleanup_free_ char *sealed = sealed_to(key, "x"), *der = NULL;
+        const ASN1_OBJECT *gcm = OBJ_nid2obj(NID_aes_256_gcm), *ofb = OBJ_nid2obj(NID_aes_256_ofb128);
+        size_t size;
+
+        assert_int_equal(base64_decode(sealed, &der, &size), 0);
+        char *cipher = memmem(der, size, OBJ_get0_data(gcm), OBJ_length(gcm));
+        char *parameters = mempcpy(cipher, OBJ_get0_data(ofb), OBJ_length(ofb));
+
+        /* GCM's 17 bytes become an IV of 16, whose length takes the long form. */
+        parameters[0] = V_ASN1_OCTET_STRING;
+        parameters[1] = (char) 0x81;
+        parameters[2] = 16;
+        assert_int_equal(unseal_der(key, der, size), -EBADMSG);
+}
+
 int main(void) {
         const struct CMUnitTest tests[] = {
                 cmocka_unit_test(test_round_trip),
@@ -108,6 +126,7 @@ int main(void) {
                 cmocka_unit_test(test_wrong_key_and_garbage),
                 cmocka_unit_test(test_key_on_another_curve),
                 cmocka_unit_test(test_tampering),
+                cmocka_unit_test(test_cipher_without_integrity),
         };
 
         return cmocka_run_group_tests(tests, NULL, NULL);
