@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/json.h"
+#include "base/strv.h"
 #include "base/xml.h"
 
 typedef struct Rule {
@@ -65,11 +66,12 @@ void refusal_decode(const HttpReply *reply, Refusal *ret) {
         refusal_read(reply, ret);
 
         /* A signature error goes on to quote the canonical request, and with it the session token. */
-        char *quotation = strcasestr(ret->text, "The Canonical String");
-        if (!quotation)
-                quotation = strcasestr(ret->text, "x-amz-security-token");
-        if (quotation)
-                *quotation = '\0';
+        STRV_FOREACH(mark, STRV_MAKE("The Canonical String", "x-amz-security-token")) {
+                char *quotation = strcasestr(ret->text, *mark);
+
+                if (quotation)
+                        *quotation = '\0';
+        }
         ret->text[strcspn(ret->text, "\n")] = '\0';
 
         const char *suffix = strstr(ret->code, "Exception");

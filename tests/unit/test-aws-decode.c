@@ -195,6 +195,8 @@ static void test_refusals(void **state) {
 
         Refusal quoting = refusal_of(403, E(R, ERROR("SignatureDoesNotMatch", "No.\n\nThe Canonical String: secret")));
         assert_string_equal(quoting.text, "No.");
+        quoting = refusal_of(403, "{\"message\":\"No.X-Amz-Security-Token:secret The Canonical String\"}");
+        assert_string_equal(quoting.text, "No.");
 }
 
 static void test_clock_closes_in(void **state) {
