@@ -49,14 +49,18 @@ char *strv_join(char *const *strv, const char *separator) {
 
 char **strv_split(const char *text) {
         char **strv = NULL;
+        size_t n_items = 0;
 
+        /* Not strv_consume(), which counts the list anew each time. */
         while (text && *(text += strspn(text, ", \t"))) {
                 size_t n = strcspn(text, ",");
 
                 while (text[n - 1] == ' ' || text[n - 1] == '\t')
                         n--;
-                strv_consume(&strv, xmemdup(text, n));
+                *APPEND(strv, n_items) = xmemdup(text, n);
                 text += n;
         }
+        if (strv)
+                *APPEND(strv, n_items) = NULL;
         return strv;
 }

@@ -51,11 +51,16 @@ DEFINE_CLEANUP(char **, lines_free)
 static int lines_read(const char *name, char ***ret, char error[REASON_SIZE]) {
         _cleanup_free_ char *path = root_path("%s", name);
         _cleanup_secret_ char *text = NULL;
-        size_t n = 0;
+        size_t size = 0, n = 0;
 
-        int r = file_read(path, FILE_MAX, &text, NULL);
+        int r = file_read(path, FILE_MAX, &text, &size);
         if (r < 0 && r != -ENOENT)
                 return file_error(error, r, "read", name);
+
+        /* A crash can leave NULs where a line was being appended. The lines after them still count. */
+        for (size_t i = 0; i < size; i++)
+                if (text[i] == '\0')
+                        text[i] = ' ';
 
         for (const char *line = text, *end; !isempty(line); line = end) {
                 end = strchrnul(line, '\n');
@@ -184,6 +189,7 @@ static bool name_is_address(const char *name) {
 int microk8s_template_write(char *const *names, char error[REASON_SIZE]) {
         _cleanup_lines_ char **old = NULL, **lines = NULL;
         bool placed = false;
+        size_t n = 0;
 
         int r = lines_read(TEMPLATE_FILE, &old, error);
         if (r < 0)
@@ -191,14 +197,15 @@ int microk8s_template_write(char *const *names, char error[REASON_SIZE]) {
 
         STRV_FOREACH(line, old) {
                 if (!startswith(*line, "DNS.muster") && !startswith(*line, "IP.muster"))
-                        strv_push(&lines, *line);
+                        *APPEND(lines, n) = xstrdup(*line);
                 if (placed || (*line)[0] != '[' || !strstr(*line, "alt_names") || !strchr(*line, '\n'))
                         continue;
                 STRV_FOREACH(name, names)
-                        strv_consume(&lines, xasprintf("%s.muster%td = %s\n", name_is_address(*name) ? "IP" : "DNS",
-                                                       name - names, *name));
+                        *APPEND(lines, n) = xasprintf("%s.muster%td = %s\n", name_is_address(*name) ? "IP" : "DNS",
+                                                      name - names, *name);
                 placed = true;
         }
+        *APPEND(lines, n) = NULL;
         if (!placed) {
                 text_set(error, REASON_SIZE,
                          "Cannot add api_names: " TEMPLATE_FILE " is missing or has no [ alt_names ] section");
@@ -246,15 +253,18 @@ static unsigned long failure_domain(const char *zone_id) {
 int microk8s_failure_domain_write(const char *zone_id, char error[REASON_SIZE]) {
         _cleanup_free_ char *number = xasprintf("%lu\n", failure_domain(zone_id));
         _cleanup_lines_ char **old = NULL, **lines = NULL;
+        size_t n = 0;
 
         int r = lines_read(HA_FILE, &old, error);
         if (r < 0)
                 return r;
 
-        strv_consume(&lines, xasprintf("failure-domain=%s", number));
+        *APPEND(lines, n) = xasprintf("failure-domain=%s", number);
         STRV_FOREACH(line, old)
                 if (!startswith(*line, "failure-domain"))
-                        strv_push(&lines, *line);
+                        *APPEND(lines, n) = xstrdup(*line);
+        *APPEND(lines, n) = NULL;
+
         r = lines_write(HA_FILE, lines, error);
         return r < 0 ? r : lines_write(MICROK8S_BACKEND "/failure-domain", (char *[]){ number, NULL }, error);
 }
@@ -278,7 +288,7 @@ static int tokens_append(const char *text, char error[REASON_SIZE]) {
 int microk8s_token_add(const char *token, usec_t now, usec_t lifetime, char error[REASON_SIZE]) {
         _cleanup_lines_ char **old = NULL, **kept = NULL;
         bool line_open = false;
-        size_t n_expired = 0;
+        size_t n_kept = 0, n_expired = 0;
 
         int r = lines_read(TOKENS_FILE, &old, error);
         if (r < 0)
@@ -289,8 +299,9 @@ int microk8s_token_add(const char *token, usec_t now, usec_t lifetime, char erro
                 if (token_has_expired(*line, now))
                         n_expired++;
                 else
-                        strv_push(&kept, *line);
+                        *APPEND(kept, n_kept) = xstrdup(*line);
         }
+        *APPEND(kept, n_kept) = NULL;
         if (n_expired >= EXPIRED_TOKENS_MAX)
                 r = lines_write(TOKENS_FILE, kept, error);
 

@@ -1,3 +1,5 @@
+#include <fcntl.h>
+
 #include "base/strv.h"
 #include "cluster/microk8s.h"
 #include "scratch.h"
@@ -109,6 +111,23 @@ static void test_tokens(void **state) {
         assert_file(TOKENS, "forever\nlive|2000\nodd|\nnew|1060\n");
 }
 
+static void put_with_hole(const char *name, const char *before, const char *after) {
+        put(name, before);
+        _cleanup_close_ int fd = open(SCRATCH(name), O_WRONLY);
+
+        assert_int_equal(pwrite(fd, after, strlen(after), (off_t) strlen(before) + 2), strlen(after));
+}
+
+static void test_lines_after_nuls_count(void **state) {
+        char expired[1024] = "";
+
+        for (int i = 0; i < 32; i++)
+                TEXT_APPEND(expired, "old%d|999\n", i);
+        put_with_hole(TOKENS, expired, "\nlive|2000\nunfinished");
+        assert_int_equal(microk8s_token_add("new", 1000 * USEC_PER_SEC, USEC_PER_MINUTE, error), 0);
+        assert_file(TOKENS, "  \nlive|2000\nunfinished\nnew|1060\n");
+}
+
 static void test_proxy(void **state) {
         const Address servers[] = { { "10.0.0.1" }, { "10.0.0.2" }, { "10.0.0.3\nx: y" } };
         const struct {
@@ -185,6 +204,7 @@ int main(void) {
                 scratch_test(test_template),
                 scratch_test(test_failure_domain),
                 scratch_test(test_tokens),
+                scratch_test(test_lines_after_nuls_count),
                 scratch_test(test_proxy),
                 scratch_test(test_join_reason),
                 scratch_test(test_bad_invitation_runs_nothing),
