@@ -33,6 +33,7 @@ test test-full: setup
 	@$(SUBMAKE) lint check-symbols
 	@$(SUBMAKE) unit
 	@$(SUBMAKE) sim
+	@$(SUBMAKE) fuzz
 	@$(SUBMAKE) sanitized
 	$(PYTEST) $(E2E)
 

@@ -1,0 +1,81 @@
+/* The configuration files, and the environment file.
+ *
+ * Dictionary: base/config*.c base/label.c base/environment.c */
+
+#include "base/config-keys.h"
+#include "base/environment.h"
+#include "base/file.h"
+#include "base/label.h"
+#include "base/log.h"
+#include "fuzz.h"
+
+static char *config_text(const Config *config) {
+        char *text = NULL;
+        size_t size;
+        FILE *out = open_memstream(&text, &size);
+
+        config_print(config, out);
+        fclose(out);
+        return text;
+}
+
+/* What `muster check-config` prints loads to the same settings. */
+static void check_reprint(const Config *config) {
+        _cleanup_free_ char *text = config_text(config), *path = root_path(CONFIG_DIR "/conf.d/draft.conf");
+        _cleanup_(config_done) Config again = { 0 };
+
+        file_take(CONFIG_DIR "/muster.conf");
+        file_take(CONFIG_DIR "/conf.d/drop-in.conf");
+        CHECK(config_load_with(path, text, &again) == 0);
+        FOREACH(key, config_keys, n_config_keys) {
+                _cleanup_free_ char *was = config_key_format(key, config), *is = config_key_format(key, &again);
+
+                CHECK(streq(was, is));
+        }
+}
+
+static void on_log(void *userdata, const char *severity, const char *text) {
+        bool *has_error = userdata;
+
+        *has_error |= startswith(severity, "error") != NULL;
+        for (const char *c = text; *c; c++)
+                CHECK((unsigned char) *c >= ' ');
+}
+
+static void files(void) {
+        _cleanup_(config_done) Config config = { 0 };
+        _cleanup_free_ Label *labels = NULL, *taints = NULL;
+        bool has_error = false;
+        size_t n;
+
+        file_take(CONFIG_DIR "/muster.conf");
+        file_take(CONFIG_DIR "/conf.d/drop-in.conf");
+        while (part_take())
+                continue;
+
+        log_set_copier(on_log, &has_error);
+        int r = config_load(&config);
+        log_set_copier(NULL, NULL);
+        CHECK(has_error == (r < 0));
+        if (r < 0)
+                return;
+
+        input_accepted();
+        CHECK_TEXT(config.settings.name);
+        CHECK_TEXT(config.settings.launch_hook);
+        CHECK_TEXT(config.settings.terminate_hook);
+        CHECK(labels_parse(config.labels, &labels, &n, NULL) == 0 &&
+              taints_parse(config.taints, &taints, &n, NULL) == 0);
+        check_reprint(&config);
+}
+
+static void environment(void) {
+        file_take(CONFIG_DIR "/environment");
+        environment_load();
+}
+
+const Operation operations[] = {
+        { "files", files },
+        { "environment", environment },
+        { 0 },
+};

@@ -1,0 +1,197 @@
+/* The world as the fuzzed code meets it. The linker's --wrap sends its calls here, so no request leaves the process, no
+ * command runs, and the same input always takes the same path. */
+
+#include <errno.h>
+#include <fcntl.h>
+#include <ftw.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include <curl/curl.h>
+
+#include "aws/client.h"
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/job.h"
+#include "base/strv.h"
+#include "daemon/socket.h"
+#include "fuzz.h"
+
+#define LOOPBACK_URL "http://127.0.0.1:1"
+
+/* fuzz.mk takes the names from these lines. */
+#define WRAP(function) __typeof__(function) __wrap_##function, __real_##function
+WRAP(clock_boottime);
+WRAP(clock_realtime);
+WRAP(control_socket_connect);
+WRAP(file_read);
+WRAP(fsync);
+WRAP(http_pause);
+WRAP(http_send);
+WRAP(job_run);
+WRAP(process_run);
+WRAP(random_u64);
+WRAP(setenv);
+
+static Http *http;
+static Imds *imds;
+static Aws *aws;
+
+usec_t __wrap_clock_boottime(void) {
+        return FUZZ_BOOTTIME;
+}
+
+usec_t __wrap_clock_realtime(void) {
+        return FUZZ_REALTIME;
+}
+
+uint64_t __wrap_random_u64(void) {
+        return 1;
+}
+
+int __wrap_control_socket_connect(void) {
+        return -EACCES;
+}
+
+int __wrap_fsync(int fd) {
+        return 0;
+}
+
+/* An environment file's variables are checked, and never set. */
+int __wrap_setenv(const char *name, const char *value, int overwrite) {
+        CHECK(!isempty(name) && !strpbrk(name, "= \t\r\n") && !overwrite);
+        input_accepted();
+        return 0;
+}
+
+/* A kubeconfig names other files. */
+int __wrap_file_read(const char *path, size_t limit, char **ret, size_t *ret_size) {
+        return strstr(path, "..") ? -EACCES : __real_file_read(path, limit, ret, ret_size);
+}
+
+void __wrap_http_pause(Http *client, usec_t delay, void (*callback)(void *userdata, int error), void *userdata) {
+        CHECK(delay >= 0 && delay <= USEC_PER_MINUTE);
+        callback(userdata, 0);
+}
+
+/* Whatever earlier replies have said stays text in the next request. */
+static void request_check(const HttpRequest *request) {
+        for (const char *c = request->url; *c; c++)
+                CHECK(*c > ' ' && *c <= '~' && *c != '#');
+        STRV_FOREACH(header, request->headers)
+                CHECK(!strpbrk(*header, "\r\n"));
+        if (startswith(request->body, "{")) {
+                _cleanup_json_ cJSON *json = cJSON_Parse(request->body);
+                CHECK(json);
+        } else if (request->body)
+                CHECK(!strpbrk(request->body, " \r\n"));
+}
+
+/* As http.c does it. */
+static usec_t date_parse(const char *text) {
+        time_t seconds = text ? curl_getdate(text, NULL) : 0;
+
+        return seconds > 0 && seconds < USEC_NEVER / USEC_PER_SEC ? seconds * USEC_PER_SEC : 0;
+}
+
+void __wrap_http_send(Http *client, const HttpRequest *request, HttpCallback callback, void *userdata) {
+        const Part *part = part_take();
+        HttpReply reply = { .error = -ECANCELED, .message = "no reply", .body = "" };
+        struct curl_slist header = { 0 };
+        unsigned long status = part ? strtoul(part->label, &header.data, 10) : 0;
+
+        request_check(request);
+        if (status >= 100 && status <= 999) {
+                header.data += strspn(header.data, " ");
+                reply = (HttpReply){ .status = (unsigned) status, .body = part->body, .size = part->size };
+                reply.headers = &header;
+                reply.date = date_parse(http_reply_header(&reply, "Date"));
+        } else if (part)
+                reply.error = streq(part->label, "too-large") ? -EFBIG : -ETIMEDOUT;
+        callback(userdata, &reply);
+}
+
+/* A part's label is the exit status, and its body the output. A part labelled "stderr" may follow. */
+void __wrap_process_run(Runner *runner, const Command *command, OutcomeCallback callback, void *userdata) {
+        const Part *output = part_take(), *errors = part_take_if("stderr");
+        Outcome outcome = { .error = -ENOENT, .status = -1, .output = "", .errors = errors ? errors->body : "" };
+
+        if (output) {
+                outcome.error = streq(output->label, "timeout") ? -ETIMEDOUT : 0;
+                outcome.status = outcome.error < 0 ? -1 : (uint8_t) strtoul(output->label, NULL, 10);
+                outcome.output = output->body;
+        }
+        outcome.timeout = command->timeout;
+        callback(userdata, &outcome);
+}
+
+void __wrap_job_run(Runner *runner, const char *name, const Command *command, OutcomeCallback callback,
+                    void *userdata) {
+        __wrap_process_run(runner, command, callback, userdata);
+}
+
+Http *outside_http(void) {
+        return http;
+}
+
+Aws *outside_aws(void) {
+        if (!aws) {
+                imds = imds_new_offline(&(Credentials){ (char[]){ "key" }, (char[]){ "secret" }, NULL });
+                aws = aws_new(http, imds);
+                aws_set_region(aws, "eu-west-1", "");
+        }
+        return aws;
+}
+
+void file_take(const char *path) {
+        _cleanup_free_ char *whole = root_path("%s", path);
+        _cleanup_free_ char *directory = xmemdup(whole, (size_t) (strrchr(whole, '/') - whole));
+        const Part *part = part_take_if(strrchr(path, '/') + 1);
+
+        CHECK(file_exists(directory) || directory_make(directory, 0700) == 0);
+        CHECK(unlink(whole) == 0 || errno == ENOENT);
+        if (!part)
+                return;
+
+        _cleanup_close_ int fd = open(whole, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+        CHECK(fd_write_all(fd, part->body, part->size) == 0);
+}
+
+char *file_text(const char *path) {
+        _cleanup_free_ char *whole = root_path("%s", path);
+        char *text = NULL;
+        size_t size = 0;
+
+        CHECK(file_read(whole, SIZE_MAX, &text, &size) == 0);
+        for (size_t i = 0; i < size; i++)
+                if (text[i] == '\0')
+                        text[i] = ' ';
+        return text;
+}
+
+void outside_reset(void) {
+        if (!aws)
+                return;
+        aws_free(TAKE_PTR(aws));
+        imds_free(TAKE_PTR(imds));
+}
+
+static int on_entry(const char *path, const struct stat *st, int type, struct FTW *walk) {
+        return remove(path);
+}
+
+static void root_remove(void) {
+        (void) nftw(root_get(), on_entry, 16, FTW_DEPTH | FTW_PHYS);
+}
+
+void outside_open(void) {
+        _cleanup_free_ char *root = xasprintf("%s/muster-fuzz-XXXXXX", getenv("TMPDIR") ? getenv("TMPDIR") : P_tmpdir);
+        _cleanup_(sd_event_unrefp) sd_event *event = NULL;
+
+        CHECK(mkdtemp(root) && root_set(root) == 0);
+        atexit(root_remove);
+
+        __real_setenv("AWS_EC2_METADATA_SERVICE_ENDPOINT", LOOPBACK_URL, true);
+        __real_setenv("AWS_ENDPOINT_URL", LOOPBACK_URL, true);
+        CHECK(sd_event_new(&event) >= 0 && http_new(event, &http) >= 0);
+}
