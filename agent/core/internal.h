@@ -29,7 +29,7 @@ typedef struct Joiner {
         bool prepared, labelled, founding, awaits_refound, total_loss;
         bool in_doubt; /* dqlite could not be asked whether the join worked */
         char nonce[RANDOM_ID_SIZE];
-        usec_t asked_at, patience_ends, second_look_at;
+        usec_t first_asked_at, ask_again_at, patience_ends, second_look_at;
         unsigned n_deferrals;
         Answer ticket;
         bool has_looked;            /* at Joule's tags */

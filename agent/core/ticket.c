@@ -2,13 +2,25 @@
 
 #include "core/internal.h"
 
-#define POLL_FIRST (50 * USEC_PER_MSEC)
-#define POLL_LAST USEC_PER_SEC
+#define POLL_FIRST (100 * USEC_PER_MSEC)
+#define POLL_BRISK USEC_PER_SEC
+#define POLL_LAST (5 * USEC_PER_SEC)
 #define DEFERRAL_PAUSE (500 * USEC_PER_MSEC)
 #define DEFERRAL_PAUSE_MAX (5 * USEC_PER_SEC)
 
 static Step ticket_poll;
 static Reply on_lease, on_sent, on_answer, on_probed, on_roster, on_tagged, on_saved, on_joined;
+
+/* A long silence mostly means that the leader has a crowd to admit, and every request that is repeated adds to it. */
+static usec_t repeat_pause(const Core *c, usec_t waited) {
+        usec_t least = MAX(c->settings.lease / 2, 2 * USEC_PER_SEC);
+
+        return CLAMP(waited, least, 4 * least);
+}
+
+static usec_t poll_pause(usec_t waited) {
+        return MAX(CLAMP(waited / 3, POLL_FIRST, POLL_BRISK), MIN(waited / 10, POLL_LAST));
+}
 
 /* With no leader, requests would only pile up in the queue. */
 void ticket_ask(Core *c) {
@@ -24,12 +36,13 @@ static void on_lease(Core *c, const Result *r) {
                 return;
         }
         /* The nonce is kept until it is answered, so that a slow answer is still good. */
-        if (isempty(j->nonce))
+        if (isempty(j->nonce)) {
                 core_random_id(c, j->nonce);
-        else
+                j->first_asked_at = c->now;
+        } else
                 task_waiting_for(c, "leader %s to answer the join request; its log may say why it does not",
                                  r->lease->holder);
-        j->asked_at = c->now;
+        j->ask_again_at = c->now + repeat_pause(c, c->now - j->first_asked_at);
         task_need(c, DO(ACTION_REQUEST_SEND, .name = j->nonce, .text = j->local.version), on_sent, enrol_begin);
 }
 
@@ -44,15 +57,14 @@ static void ticket_poll(Core *c) {
 static void on_answer(Core *c, const Result *r) {
         const Answer *answer = r->answer;
         Joiner *j = &c->joiner;
-        usec_t waited = c->now - j->asked_at;
 
         if (answer->kind != ANSWER_NONE)
                 j->nonce[0] = '\0';
 
         switch (answer->kind) {
         case ANSWER_NONE:
-                task_sleep(c, core_jitter(c, CLAMP(waited / 3, POLL_FIRST, POLL_LAST)),
-                           waited < MAX(c->settings.lease / 2, 2 * USEC_PER_SEC) ? ticket_poll : enrol_begin);
+                task_sleep(c, core_jitter(c, poll_pause(c->now - j->first_asked_at)),
+                           c->now < j->ask_again_at ? ticket_poll : enrol_begin);
                 return;
         case ANSWER_WAIT:
                 j->n_deferrals++;
