@@ -38,6 +38,12 @@ char *root_path(const char *format, ...) {
         return xasprintf("%s%s", root, path);
 }
 
+bool root_has(const char *name) {
+        _cleanup_free_ char *path = root_path("%s", name);
+
+        return file_exists(path);
+}
+
 void closep(const int *fd) {
         if (*fd >= 0)
                 close(*fd);

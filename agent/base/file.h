@@ -12,6 +12,7 @@
 int root_set(const char *directory);
 const char *root_get(void); /* absolute; empty without --root */
 char *root_path(const char *format, ...) _printf_(1, 2);
+bool root_has(const char *name); /* whether it exists below the root */
 
 #define _cleanup_close_ _cleanup_(closep)
 void closep(const int *fd);

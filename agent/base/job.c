@@ -199,12 +199,11 @@ static int program_locate(char *path, size_t size) {
 }
 
 static void supervisor_start(Waiter *waiter, Runner *runner, const char *name) {
-        _cleanup_free_ char *systemd = root_path("/run/systemd/system");
         char program[PATH_MAX];
         const char *const *argv = STRV_MAKE(program, "--root", isempty(root_get()) ? "/" : root_get(), "run-job", name);
 
         int r = program_locate(program, sizeof program);
-        if (r >= 0 && getenv("INVOCATION_ID") && file_exists(systemd))
+        if (r >= 0 && getenv("INVOCATION_ID") && root_has("/run/systemd/system"))
                 unit_start(waiter, runner->event, name, argv);
         else if (r >= 0)
                 r = process_detach(runner, argv);

@@ -2,6 +2,7 @@
 
 /* Plain children on sd-event, for quick read-only queries. Whatever changes the machine is a job: see job.h. */
 
+#include <errno.h>
 #include <sys/queue.h>
 #include <systemd/sd-event.h>
 
@@ -36,6 +37,11 @@ typedef void (*OutcomeCallback)(void *userdata, const Outcome *outcome);
 
 static inline _unused_ bool outcome_succeeded(const Outcome *outcome) {
         return outcome->error == 0 && outcome->status == 0;
+}
+
+/* The error to report for a command that did not do its work, whatever its exit status. */
+static inline _unused_ int outcome_error(const Outcome *outcome) {
+        return outcome->error < 0 ? outcome->error : -EIO;
 }
 
 /* "exited 6: <its last meaningful line>", "timed out after 5s". The text lives to the end of the calling block. It

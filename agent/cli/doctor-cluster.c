@@ -1,11 +1,9 @@
 /* The doctor's checks of Kubernetes, and of MicroK8s's ports, versions, certificates and dqlite. */
 
 #include <errno.h>
-#include <openssl/pem.h>
 #include <string.h>
 
 #include "base/clock.h"
-#include "base/file.h"
 #include "base/strv.h"
 #include "cli/doctor.h"
 #include "cluster/microk8s.h"
@@ -14,7 +12,6 @@
 
 enum {
         CERTIFICATE_DAYS_MIN = 30,
-        CERTIFICATE_SIZE_MAX = 1024 * 1024,
 };
 
 static void keep_node_name(Inquiry *inquiry, const Result *r) {
@@ -154,31 +151,12 @@ static void judge_versions(Doctor *d) {
                            oldest);
 }
 
-DEFINE_CLEANUP(X509 *, X509_free)
-DEFINE_CLEANUP(BIO *, BIO_free)
-
-static int certificate_expiry(const char *name, usec_t *ret) {
-        _cleanup_free_ char *path = root_path(MICROK8S_DATA "/certs/%s", name), *pem = NULL;
-        struct tm tm;
-
-        int r = file_read(path, CERTIFICATE_SIZE_MAX, &pem, NULL);
-        if (r < 0)
-                return r;
-
-        _cleanup_(BIO_freep) BIO *bio = BIO_new_mem_buf(pem, -1);
-        _cleanup_(X509_freep) X509 *certificate = bio ? PEM_read_bio_X509(bio, NULL, NULL, (char[]){ "" }) : NULL;
-        if (!certificate || ASN1_TIME_to_tm(X509_get0_notAfter(certificate), &tm) != 1)
-                return -EBADMSG;
-        *ret = timegm(&tm) * USEC_PER_SEC;
-        return 0;
-}
-
 static void judge_certificates(Doctor *d) {
         const char *const *names = STRV_MAKE("server.crt", "front-proxy-client.crt", "ca.crt");
 
         STRV_FOREACH(name, names) {
                 usec_t expiry = 0;
-                int r = certificate_expiry(*name, &expiry);
+                int r = microk8s_certificate_expiry(*name, &expiry);
                 usec_t left = expiry - aws_now(d->census.aws);
 
                 if (r == 0 && left < 24 * USEC_PER_HOUR * CERTIFICATE_DAYS_MIN)

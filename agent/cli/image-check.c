@@ -118,12 +118,6 @@ static int image_visit(Pass pass, Tally *ret) {
         return r;
 }
 
-static bool exists(const char *name) {
-        _cleanup_free_ char *path = root_path("%s", name);
-
-        return file_exists(path);
-}
-
 /* Why this may be a node of a living cluster, or NULL. What cannot be read counts against cleaning. */
 static const char *node_is_in_use(char buffer[static REASON_SIZE]) {
         _cleanup_close_ int daemon = control_socket_connect();
@@ -132,9 +126,9 @@ static const char *node_is_in_use(char buffer[static REASON_SIZE]) {
 
         if (daemon != -ENOENT && daemon != -ECONNREFUSED)
                 return "the daemon seems to be running";
-        if (exists("/var/lib/kubelet/kubeconfig"))
+        if (root_has("/var/lib/kubelet/kubeconfig"))
                 return "its kubelet belongs to a cluster";
-        if (!exists(MICROK8S_DATA))
+        if (!root_has(MICROK8S_DATA))
                 return NULL;
 
         /* A founder that nobody has joined looks like a new installation, and only muster's state tells. */

@@ -83,8 +83,8 @@ static void query_fail(const Query *query, const char *what, const Outcome *outc
                 TEXT_FORMAT(cause, "said: %.*s", (int) strcspn(error, "\n"), error);
         else
                 outcome_format(cause, sizeof cause, outcome);
-        done_fail(query->done, outcome->error < 0 ? outcome->error : -EIO, "Cannot %s: the dqlite shell %s%s", what,
-                  cause, no_leader ? "; most voters must be running and reachable on TCP 19001" : "");
+        done_fail(query->done, outcome_error(outcome), "Cannot %s: the dqlite shell %s%s", what, cause,
+                  no_leader ? "; most voters must be running and reachable on TCP 19001" : "");
 }
 
 static int member_decode(const cJSON *json, Member *member) {

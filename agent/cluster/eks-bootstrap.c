@@ -43,20 +43,10 @@ bool eks_unit_is_busy(const char *shown, const char *unit, bool is_oneshot) {
         return false;
 }
 
-static bool image_has(const char *name) {
-        _cleanup_free_ char *path = root_path("%s", name);
-
-        return file_exists(path);
-}
-
 /* Ubuntu's snap may be up before anything has told it of a cluster. */
 static bool kubelet_is_started(const char *shown) {
         return eks_unit_is_busy(shown, UNIT_KUBELET, false) ||
-               (eks_unit_is_busy(shown, UNIT_KUBELET_SNAP, false) && image_has(CLUSTER_CA_FILE));
-}
-
-static int outcome_error(const Outcome *outcome) {
-        return outcome->error < 0 ? outcome->error : -EIO;
+               (eks_unit_is_busy(shown, UNIT_KUBELET_SNAP, false) && root_has(CLUSTER_CA_FILE));
 }
 
 static void on_ran(void *userdata, const Outcome *outcome) {
@@ -65,7 +55,7 @@ static void on_ran(void *userdata, const Outcome *outcome) {
         if (outcome_succeeded(outcome))
                 done_ok(*done);
         else
-                done_fail(*done, outcome_error(outcome), "%s %s", image_has(NODEADM) ? "`nodeadm init`" : SCRIPT,
+                done_fail(*done, outcome_error(outcome), "%s %s", root_has(NODEADM) ? "`nodeadm init`" : SCRIPT,
                           FORMAT_OUTCOME(outcome));
 }
 
@@ -102,9 +92,9 @@ static void on_located(void *userdata, const Result *r) {
                 done_with(call->done, r);
         else if (!call->cluster->eks->bootstrap_wanted)
                 done_fail(call->done, -ECONNABORTED, "The bootstrap was cancelled");
-        else if (image_has(NODEADM)) /* first, as such an image also has a script that only fails */
+        else if (root_has(NODEADM)) /* first, as such an image also has a script that only fails */
                 nodeadm_run(call->cluster, call->done);
-        else if (image_has(SCRIPT))
+        else if (root_has(SCRIPT))
                 script_run(call->cluster, call->done);
         else
                 done_fail(call->done, -ENOENT,

@@ -217,18 +217,40 @@ int microk8s_template_write(char *const *names, char error[REASON_SIZE]) {
 DEFINE_CLEANUP(X509 *, X509_free)
 DEFINE_CLEANUP(BIO *, BIO_free)
 
-int microk8s_certificate_check(char *const *names, char error[REASON_SIZE]) {
-        const unsigned literally = X509_CHECK_FLAG_NO_WILDCARDS | X509_CHECK_FLAG_NEVER_CHECK_SUBJECT;
-        _cleanup_free_ char *path = root_path(CERTIFICATE_FILE), *pem = NULL;
+static int certificate_read(const char *name, X509 **ret) {
+        _cleanup_free_ char *path = root_path("%s", name), *pem = NULL;
 
         int r = file_read(path, FILE_MAX, &pem, NULL);
         if (r < 0)
-                return file_error(error, r, "read", CERTIFICATE_FILE);
+                return r;
 
+        /* An empty password, or libcrypto could prompt for one. */
         _cleanup_(BIO_freep) BIO *bio = BIO_new_mem_buf(pem, -1);
-        _cleanup_(X509_freep) X509 *certificate = bio ? PEM_read_bio_X509(bio, NULL, NULL, (char[]){ "" }) : NULL;
-        if (!certificate)
-                return file_error(error, -EBADMSG, "read", CERTIFICATE_FILE);
+        *ret = bio ? PEM_read_bio_X509(bio, NULL, NULL, (char[]){ "" }) : NULL;
+        return *ret ? 0 : -EBADMSG;
+}
+
+int microk8s_certificate_expiry(const char *file, usec_t *ret) {
+        _cleanup_free_ char *name = xasprintf(MICROK8S_DATA "/certs/%s", file);
+        _cleanup_(X509_freep) X509 *certificate = NULL;
+        struct tm tm;
+
+        int r = certificate_read(name, &certificate);
+        if (r < 0)
+                return r;
+        if (ASN1_TIME_to_tm(X509_get0_notAfter(certificate), &tm) != 1)
+                return -EBADMSG;
+        *ret = timegm(&tm) * USEC_PER_SEC;
+        return 0;
+}
+
+int microk8s_certificate_check(char *const *names, char error[REASON_SIZE]) {
+        const unsigned literally = X509_CHECK_FLAG_NO_WILDCARDS | X509_CHECK_FLAG_NEVER_CHECK_SUBJECT;
+        _cleanup_(X509_freep) X509 *certificate = NULL;
+
+        int r = certificate_read(CERTIFICATE_FILE, &certificate);
+        if (r < 0)
+                return file_error(error, r, "read", CERTIFICATE_FILE);
 
         STRV_FOREACH(name, names) {
                 r = name_is_address(*name) ? X509_check_ip_asc(certificate, *name, 0)

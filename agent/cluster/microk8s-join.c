@@ -167,7 +167,7 @@ static void on_joined(void *userdata, const Outcome *outcome) {
                 return;
         }
         microk8s_join_explain(outcome, why);
-        done_fail(*done, outcome->error < 0 ? outcome->error : -EIO, "%s", why);
+        done_fail(*done, outcome_error(outcome), "%s", why);
 }
 
 static bool is_hex(const char *text, size_t digits) {

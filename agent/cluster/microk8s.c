@@ -40,10 +40,6 @@ static void errand_run(Errand *errand, const char *job, const char *const *argv,
         job_run(errand->cluster->runner, job, &(Command){ .argv = argv, .timeout = COMMAND_TIMEOUT }, callback, errand);
 }
 
-static int outcome_error(const Outcome *outcome) {
-        return outcome->error < 0 ? outcome->error : -EIO;
-}
-
 /* A join replaces the file. A worker's client.config still belongs to the cluster that it was before. */
 static void credentials_read(void *userdata, Done done) {
         const Cluster *cluster = userdata;
@@ -223,9 +219,7 @@ static void microk8s_enable_addon(Cluster *cluster, const char *addon, Done done
 
 /* The lock is the last thing that `microk8s stop` makes. */
 static bool is_stopped(void) {
-        _cleanup_free_ char *lock = root_path(MICROK8S_LOCKS "/stopped.lock");
-
-        return file_exists(lock);
+        return root_has(MICROK8S_LOCKS "/stopped.lock");
 }
 
 static void on_stopped(void *userdata, const Outcome *outcome) {

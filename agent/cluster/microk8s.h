@@ -29,6 +29,9 @@ int microk8s_installation_read(Installation *ret, char error[REASON_SIZE]);
 int microk8s_template_write(char *const *names, char error[REASON_SIZE]);
 int microk8s_certificate_check(char *const *names, char error[REASON_SIZE]);
 
+/* `file` is one of MicroK8s's certificates, such as "ca.crt". */
+int microk8s_certificate_expiry(const char *file, usec_t *ret);
+
 int microk8s_failure_domain_write(const char *zone_id, char error[REASON_SIZE]);
 int microk8s_token_add(const char *token, usec_t now, usec_t lifetime, char error[REASON_SIZE]);
 
