@@ -285,6 +285,7 @@ void joule_steer(Core *c);
 Step joule_join_begin, joule_receive;
 usec_t joule_pause(Core *c, size_t n_left, usec_t at_most);
 void joule_drop_garbage(Core *c, const Message *m);
+const Placement *steward_placement(const Core *c, const char *instance);
 bool steward_is_candidate(const Core *c, const char *instance);
 Offer *steward_find_offer(Core *c, const char *instance);
 void steward_note_offer(Core *c, const char *instance, usec_t sent);

@@ -28,13 +28,6 @@ void joule_receive(Core *c) {
         task_need(c, DO(ACTION_QUEUE_RECEIVE), on_messages, joule_receive);
 }
 
-static bool is_in_group(const Core *c, const char *instance) {
-        const Survey *survey = &c->steward.survey;
-        const Placement *placement = placement_find(survey->placements, survey->n_placements, instance);
-
-        return placement && placement->lifecycle != LIFECYCLE_TERMINATED;
-}
-
 static bool message_is_settled(Core *c, const Message *m) {
         bool offer = m->kind == MESSAGE_JOULE_OFFER;
 
@@ -50,10 +43,11 @@ static bool message_is_settled(Core *c, const Message *m) {
                 return false;
         }
         if (offer)
-                return !steward_is_candidate(c, m->instance) || (!isempty(m->sender) && !is_in_group(c, m->sender));
+                return !steward_is_candidate(c, m->instance) ||
+                       (!isempty(m->sender) && !steward_placement(c, m->sender));
         if (m->kind == MESSAGE_LAUNCHED)
                 return !steward_is_candidate(c, m->instance) || steward_find_offer(c, m->instance);
-        return !c->steward.has_dead && !is_in_group(c, m->instance);
+        return !c->steward.has_dead && !steward_placement(c, m->instance);
 }
 
 /* False if the message stays on the queue. */

@@ -62,7 +62,8 @@ static void on_groups(Core *c, const Result *r) {
         task_ask(c, DO(ACTION_MEMBERS, .flag = true), on_members);
 }
 
-static const Placement *placement_of(const Core *c, const char *instance) {
+/* NULL for an instance that is not in the group, or is terminated. */
+const Placement *steward_placement(const Core *c, const char *instance) {
         const Survey *survey = &c->steward.survey;
         const Placement *placement = placement_find(survey->placements, survey->n_placements, instance);
 
@@ -93,7 +94,7 @@ static void steward_read_nodes(Core *c) {
 }
 
 static void on_members(Core *c, const Result *r) {
-        const Placement *own = placement_of(c, c->saved.instance);
+        const Placement *own = steward_placement(c, c->saved.instance);
 
         c->steward.members.n = 0;
         if (r->error == 0) /* the watch reports a lost quorum */
@@ -153,7 +154,7 @@ static bool is_enrolled(const Core *c, const char *id) {
 static bool is_terminated(const Core *c, const char *id) {
         const Instance *instance = instance_find(c->steward.tags, c->steward.n_tags, id);
 
-        return !isempty(id) && !placement_of(c, id) && (!instance || instance->has_group_tag);
+        return !isempty(id) && !steward_placement(c, id) && (!instance || instance->has_group_tag);
 }
 
 static const KubeNode *node_at(const Core *c, const char *address) {
@@ -173,8 +174,8 @@ static bool member_is_accounted(const Core *c, const Member *member, bool silent
         if (!member->answers || !node)
                 return false;
         if (streq(member->address, c->identity.address))
-                return placement_of(c, c->saved.instance);
-        return isempty(node->instance) ? !silent_has_node : placement_of(c, node->instance) != NULL;
+                return steward_placement(c, c->saved.instance);
+        return isempty(node->instance) ? !silent_has_node : steward_placement(c, node->instance) != NULL;
 }
 
 /* A silent member that no label names is known to be dead only when every instance of the group has answered. */
@@ -247,12 +248,12 @@ static bool tags_outnumber_members(const Core *c) {
         size_t n = 0;
 
         FOREACH(instance, c->steward.tags, c->steward.n_tags)
-                n += instance->enrolled != ENROLLED_NOT && placement_of(c, instance->id);
+                n += instance->enrolled != ENROLLED_NOT && steward_placement(c, instance->id);
         return n > c->steward.members.n;
 }
 
 bool steward_is_candidate(const Core *c, const char *instance) {
-        const Placement *placement = placement_of(c, instance);
+        const Placement *placement = steward_placement(c, instance);
 
         if (!placement || (is_enrolled(c, instance) && !tags_outnumber_members(c)) ||
             streq(instance, c->saved.instance) ||
@@ -316,7 +317,7 @@ static void steward_offer(Core *c) {
         usec_t delay = 0;
 
         FOREACH(instance, s->tags, s->n_tags)
-                if (instance->enrolled != ENROLLED_NOT && placement_of(c, instance->id) &&
+                if (instance->enrolled != ENROLLED_NOT && steward_placement(c, instance->id) &&
                     strcmp(instance->id, c->saved.instance) < 0)
                         delay += 2 * MIN(PASS_WHILE_WAITING, c->settings.reconcile);
 
