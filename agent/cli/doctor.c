@@ -17,7 +17,7 @@
 #define PATIENCE (12 * USEC_PER_SEC)
 
 enum {
-        STATUS_SIZE_MAX = 64 * 1024,
+        STATUS_SIZE_MAX = 1024 * 1024,
         COLUMN_WIDTH = 15,
 };
 

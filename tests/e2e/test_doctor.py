@@ -119,6 +119,16 @@ def test_a_healthy_node_passes_and_nothing_changes(world):
     assert accepted == [("DeregisterTargets", [{"Id": "i-00000000000000000"}])]
 
 
+def test_a_status_with_many_blocked_pods_is_read(world):
+    node = plain_node(world, {})
+    freeze(world, node)
+    pods = [{"pod": f"shop/{'web' * 20}-{n}", "reason": "r" * 255} for n in range(250)]
+    draining = {"phase": "draining", "waiting_for": "pods to go", "blocked_pods": pods}
+    node.write("run/muster/status.json", json.dumps(node.status() | draining))
+
+    assert "Phase draining, waiting for pods to go" in said(examine(node), "warning").get("daemon", "")
+
+
 def test_text_has_cause_and_cure_and_colour_only_on_a_terminal(world):
     node = plain_node(world, {})
     node.stop_agent()
