@@ -89,9 +89,14 @@ static void variables_set(char *text) {
 
 void environment_load(void) {
         _cleanup_free_ char *path = root_path(CONFIG_DIR "/environment"), *text = NULL;
+        size_t size = 0;
 
-        int r = file_read(path, CONFIG_FILE_MAX, &text, NULL);
-        if (r >= 0)
+        int r = file_read(path, CONFIG_FILE_MAX, &text, &size);
+        if (r >= 0 && strlen(text) != size)
+                log_warning("Going on without the proxy and endpoints in %s: it is UTF-16, or not text at all. Save it "
+                            "as UTF-8.",
+                            path);
+        else if (r >= 0)
                 variables_set(text);
         else if (r != -ENOENT)
                 log_warning_errno(r, "Going on without the proxy and endpoints in %s: %m. %s", path,

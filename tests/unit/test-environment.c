@@ -43,10 +43,23 @@ static void test_a_variable_that_is_set_wins_even_if_empty(void **state) {
         assert_string_equal(getenv("B"), "");
 }
 
+static void test_half_a_file_is_not_taken(void **state) {
+        unsetenv("V");
+        scratch_write(CONFIG_DIR "/environment", "V=http://pro", 0600);
+        assert_int_equal(truncate(SCRATCH(CONFIG_DIR "/environment"), 20), 0);
+
+        int real = capture_begin();
+        environment_load();
+        const char *log = capture_end(real);
+        assert_contains(log, "not text at all");
+        assert_null(getenv("V"));
+}
+
 int main(void) {
         const struct CMUnitTest tests[] = {
                 scratch_test(test_syntax_is_that_of_systemd),
                 scratch_test(test_a_variable_that_is_set_wins_even_if_empty),
+                scratch_test(test_half_a_file_is_not_taken),
         };
 
         return cmocka_run_group_tests(tests, NULL, NULL);
