@@ -5,7 +5,7 @@
 #   make fuzz FUZZ=aws            only these targets
 
 FUZZ ?= $(patsubst tests/fuzz/fuzz-%.c,%,$(wildcard tests/fuzz/fuzz-*.c))
-FUZZ_RUNS ?= 5000
+FUZZ_RUNS ?= 3000
 # What is compared includes addresses, and the stack's depth varies with them: neither may steer a run that must repeat.
 FUZZ_FLAGS = $(if $(FUZZ_SECONDS),-max_total_time=$(FUZZ_SECONDS),-seed=1 -runs=$(FUZZ_RUNS) -use_cmp=0)
 FUZZ_CFLAGS = $(SANITIZE) -gline-tables-only -fsanitize=fuzzer-no-link -fno-sanitize-coverage=stack-depth

@@ -27,7 +27,7 @@ done | grep -o '"[^"]*"' | grep -x '"[^\\%]\{2,60\}"' | sort -u | cat - "$here/s
 
 fuzz() {
     "$program" -close_fd_mask=3 -artifact_prefix="$work/" "$@" >"$work/log" 2>&1 && return
-    grep -v '^#[0-9]' "$work/log" | tail -n 100 | cut -c 1-300
+    grep -v '^#[0-9]\|NEW_FUNC' "$work/log" | tail -n 100 | cut -c 1-300
     echo "fuzz-$name failed. All of its log is in $work/log. To repeat an input: $program FILE" >&2
     exit 1
 }
