@@ -46,13 +46,11 @@ static Lifecycle lifecycle_from_string(const char *word) {
 static int placement_decode(const Xml *member, const char *group, Findings *found) {
         const char *id = xml_string(member, "InstanceId"), *state = xml_string(member, "LifecycleState");
         Result *result = &found->result;
-        size_t i = 0;
 
         if (!instance_id_is_valid(id) || isempty(state) || isempty(group) || strlen(group) >= NAME_SIZE)
                 return -EBADMSG;
 
-        while (i < result->n_placements && !streq(found->placements[i].instance, id))
-                i++;
+        size_t i = findings_place(&found->instance_places, id, result->n_placements);
         Placement *placement =
                 i < result->n_placements ? &found->placements[i] : APPEND(found->placements, result->n_placements);
         result->placements = found->placements;
@@ -88,21 +86,35 @@ static const char *pinned_version(const Xml *template) {
         return isempty(version) || version[0] == '$' ? NULL : version;
 }
 
-/* Whether `wanted` could have launched an instance from `used`. What $Latest or $Default stands for is not in the
- * reply, so there the group's other instances are the measure. */
-static bool template_fits(const Xml *wanted, const Xml *used, const Xml *instances) {
-        const char *version = pinned_version(wanted);
+/* What $Latest or $Default stands for is not in the reply, so the first instance of each such template is the measure.
+ */
+typedef struct Measures {
+        const Xml **templates;
+        size_t n;
+} Measures;
 
-        if (!same_template(wanted, used))
-                return false;
-        for (const Xml *peer = instances; peer && !version; peer = peer->next)
-                if (same_template(wanted, xml_at(peer, "LaunchTemplate")))
-                        version = pinned_version(xml_at(peer, "LaunchTemplate"));
-        return !pinned_version(used) || streq(pinned_version(used), version);
+static void measures_clear(Measures *measures) {
+        free(measures->templates);
 }
 
-static bool instance_is_current(const Xml *instance, const Xml *group) {
-        const Xml *used = xml_at(instance, "LaunchTemplate"), *instances = xml_first(group, "Instances");
+/* Whether `wanted` could have launched an instance from `used`. */
+static bool template_fits(const Xml *wanted, const Xml *used, Measures *measures) {
+        if (!same_template(wanted, used))
+                return false;
+        if (!pinned_version(used))
+                return true;
+        if (pinned_version(wanted))
+                return streq(pinned_version(used), pinned_version(wanted));
+
+        FOREACH(first, measures->templates, measures->n)
+                if (same_template(wanted, *first))
+                        return streq(pinned_version(used), pinned_version(*first));
+        *APPEND(measures->templates, measures->n) = used;
+        return true;
+}
+
+static bool instance_is_current(const Xml *instance, const Xml *group, Measures *measures) {
+        const Xml *used = xml_at(instance, "LaunchTemplate");
         const Xml *mixed = xml_at(group, "MixedInstancesPolicy/LaunchTemplate");
 
         if (!used) {
@@ -112,13 +124,14 @@ static bool instance_is_current(const Xml *instance, const Xml *group) {
                 return isempty(configuration) || streq(configuration, xml_string(group, "LaunchConfigurationName"));
         }
         for (const Xml *override = xml_first(mixed, "Overrides"); override; override = override->next)
-                if (template_fits(xml_at(override, "LaunchTemplateSpecification"), used, instances))
+                if (template_fits(xml_at(override, "LaunchTemplateSpecification"), used, measures))
                         return true;
-        return template_fits(xml_at(mixed, "LaunchTemplateSpecification"), used, instances) ||
-               template_fits(xml_at(group, "LaunchTemplate"), used, instances);
+        return template_fits(xml_at(mixed, "LaunchTemplateSpecification"), used, measures) ||
+               template_fits(xml_at(group, "LaunchTemplate"), used, measures);
 }
 
 static int group_decode(const Xml *member, bool with_instances, Findings *found) {
+        _cleanup_(measures_clear) Measures measures = { 0 };
         Group group = { 0 };
         unsigned max;
 
@@ -126,9 +139,8 @@ static int group_decode(const Xml *member, bool with_instances, Findings *found)
             !count_decode(member, "DesiredCapacity", &group.desired) ||
             (with_instances && !xml_at(member, "Instances")))
                 return -EBADMSG;
-        FOREACH(known, found->groups, found->result.n_groups)
-                if (streq(known->name, group.name))
-                        return 0;
+        if (findings_place(&found->group_places, group.name, found->result.n_groups) < found->result.n_groups)
+                return 0;
 
         group.deleting = max == 0 || startswith(xml_string(member, "Status"), "Delete");
         for (const Xml *tag = xml_first(member, "Tags"); tag; tag = tag->next)
@@ -137,7 +149,7 @@ static int group_decode(const Xml *member, bool with_instances, Findings *found)
         for (const Xml *each = with_instances ? xml_first(member, "Instances") : NULL; each; each = each->next) {
                 if (placement_decode(each, group.name, found) < 0)
                         return -EBADMSG;
-                group.rolling = group.rolling || !instance_is_current(each, member);
+                group.rolling = group.rolling || !instance_is_current(each, member, &measures);
         }
 
         *APPEND(found->groups, found->result.n_groups) = group;

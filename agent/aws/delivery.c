@@ -116,8 +116,17 @@ static void trace_next_topic(Trace *t) {
                 trace_end(t, &(Result){ .error = -ENOLINK, .message = t->gap });
 }
 
-static bool configuration_is(const Xml *configuration, const char *type) {
-        return streq(startswith(xml_string(configuration, "NotificationType"), "autoscaling:EC2_INSTANCE_"), type);
+static char **topics_of(const Xml *configurations, const char *type) {
+        char **topics = NULL;
+
+        for (const Xml *each = configurations->children; each; each = each->next) {
+                const char *topic = xml_string(each, "TopicARN");
+                const char *its_type = startswith(xml_string(each, "NotificationType"), "autoscaling:EC2_INSTANCE_");
+
+                if (topic && streq(its_type, type) && !strv_contains(topics, topic))
+                        strv_push(&topics, topic);
+        }
+        return topics;
 }
 
 static void on_configurations(void *userdata, const Result *r) {
@@ -136,14 +145,10 @@ static void on_configurations(void *userdata, const Result *r) {
                 return;
         }
 
-        for (const Xml *a = list->children; a; a = a->next)
-                for (const Xml *b = list->children; b; b = b->next) {
-                        const char *topic = xml_string(a, "TopicARN");
-
-                        if (configuration_is(a, "LAUNCH") && configuration_is(b, "TERMINATE") && topic &&
-                            streq(topic, xml_string(b, "TopicARN")))
-                                strv_push(&t->topics, topic);
-                }
+        _cleanup_strv_ char **of_launches = topics_of(list, "LAUNCH"), **of_terminations = topics_of(list, "TERMINATE");
+        STRV_FOREACH(topic, of_launches)
+                if (strv_contains(of_terminations, *topic))
+                        strv_push(&t->topics, *topic);
         TEXT_FORMAT(t->gap,
                     "Group %s notifies no topic of launches and terminations; give it a notification configuration "
                     "whose topic feeds %s",

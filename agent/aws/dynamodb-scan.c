@@ -27,7 +27,7 @@ static void on_page(void *userdata, const Result *r) {
 
         if (r->error < 0)
                 done_with(scan->done, r);
-        else if (!cJSON_IsArray(items))
+        else if (!cJSON_IsArray(items) || (last && !cJSON_IsObject(last) && !cJSON_IsNull(last)))
                 done_fail(scan->done, -EBADMSG, "dynamodb:Scan: the reply makes no sense");
         else if (!cJSON_IsObject(last))
                 done_with(scan->done, &(Result){ .aws_now = r->aws_now, .data = scan->items });

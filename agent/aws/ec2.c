@@ -51,9 +51,9 @@ static Manager manager_decode(const Xml *item) {
 
 /* An instance that two replies list keeps its place. */
 static Instance *instance_put(Findings *found, const char *id) {
-        FOREACH(known, found->instances, found->result.n_instances)
-                if (streq(known->id, id))
-                        return known;
+        size_t i = findings_place(&found->instance_places, id, found->result.n_instances);
+        if (i < found->result.n_instances)
+                return &found->instances[i];
 
         Instance *instance = APPEND(found->instances, found->result.n_instances);
         found->result.instances = found->instances;

@@ -1,6 +1,7 @@
 #include "aws/query.h"
 
 #include <errno.h>
+#include <search.h>
 #include <string.h>
 
 enum {
@@ -29,7 +30,32 @@ struct Query {
         Done done;
 };
 
+typedef struct Place {
+        size_t index;
+        char key[];
+} Place;
+
+static int place_compare(const void *a, const void *b) {
+        return strcmp(((const Place *) a)->key, ((const Place *) b)->key);
+}
+
+size_t findings_place(void **places, const char *key, size_t n) {
+        size_t size = strlen(key) + 1;
+        Place *place = xcalloc(1, sizeof(Place) + size);
+
+        place->index = n;
+        memcpy(place->key, key, size);
+        Place **found = tsearch(place, places, place_compare);
+        if (!found)
+                abort(); /* out of memory */
+        if (*found != place)
+                free(place);
+        return (*found)->index;
+}
+
 void findings_clear(Findings *found) {
+        tdestroy(found->group_places, free);
+        tdestroy(found->instance_places, free);
         free(found->groups);
         free(found->placements);
         free(found->instances);

@@ -13,7 +13,11 @@ typedef struct Findings {
         Placement *placements;
         Instance *instances;
         Stack stack;
+        void *group_places, *instance_places; /* for findings_place() */
 } Findings;
+
+/* Where `key` is in a list of `n`, since two replies may name the same thing. A new key gets place `n`. */
+size_t findings_place(void **places, const char *key, size_t n);
 
 void findings_clear(Findings *found);
 

@@ -6,6 +6,8 @@
 #include <cmocka.h>
 
 #include "aws/autoscaling.h"
+#include "aws/delivery.h"
+#include "aws/dynamodb-scan.h"
 #include "aws/dynamodb.h"
 #include "aws/ec2.h"
 #include "aws/elb.h"
@@ -121,6 +123,26 @@ static void test_a_bad_page_spoils_the_list(void **state) {
         assert_int_equal(outcome.result.n_instances, 0);
 }
 
+static void test_a_scan_does_not_end_on_nonsense(void **state) {
+        script_reply(200, "{\"Items\":[],\"LastEvaluatedKey\":\"lease\"}");
+        dynamodb_scan(aws, "shop", (const char *const[]){ "id", NULL }, RECORD);
+        assert_int_equal(outcome_await(), -EBADMSG);
+}
+
+#define E(name, content) "<" #name ">" content "</" #name ">"
+#define NOTIFIES(type) E(member, E(TopicARN, "t") E(NotificationType, "autoscaling:EC2_INSTANCE_" type))
+#define NOTIFICATIONS(list) E(R, E(DescribeNotificationConfigurationsResult, E(NotificationConfigurations, list)))
+
+static void test_a_topic_is_traced_once(void **state) {
+        script_reply(200, "{\"Attributes\":{\"QueueArn\":\"q\"}}");
+        script_reply(200, NOTIFICATIONS(NOTIFIES("LAUNCH") NOTIFIES("LAUNCH") NOTIFIES("TERMINATE")));
+        script_reply(404, FORM_ERROR("NotFound", "no topic"));
+        script_reply(403, FORM_ERROR("AccessDenied", "asked again"));
+        delivery_trace(aws, "shop", script.url, RECORD);
+        assert_int_equal(outcome_await(), -ENOLINK);
+        assert_int_equal(script.n_requests, IMDS_REQUESTS + 3);
+}
+
 static void test_deregistration_reaches_every_group(void **state) {
         char a[] = "a", b[] = "b", c[] = "c", d[] = "d";
 
@@ -186,6 +208,8 @@ int main(void) {
                 AWS_TEST(test_expired_credentials_are_fetched_again),
                 AWS_TEST(test_pages_and_queries_merge),
                 AWS_TEST(test_a_bad_page_spoils_the_list),
+                AWS_TEST(test_a_scan_does_not_end_on_nonsense),
+                AWS_TEST(test_a_topic_is_traced_once),
                 AWS_TEST(test_deregistration_reaches_every_group),
                 AWS_TEST(test_update_expression),
                 AWS_TEST(test_queue_url_is_kept_until_the_queue_vanishes),

@@ -108,6 +108,7 @@ static void test_rolling(void **state) {
         assert_false(is_rolling(E(LaunchTemplate, SPEC("a", "$Latest")), MEMBER("1", "a", "7") MEMBER("2", "a", "7")));
         assert_true(is_rolling(E(LaunchTemplate, SPEC("a", "$Latest")), MEMBER("1", "a", "7") MEMBER("2", "a", "8")));
         assert_false(is_rolling(MIXED("2"), MEMBER("1", "a", "2") MEMBER("2", "b", "5")));
+        assert_true(is_rolling(MIXED("$Latest"), MEMBER("1", "a", "2") MEMBER("2", "b", "5") MEMBER("3", "a", "5")));
         assert_true(is_rolling(MIXED("3"), MEMBER("1", "a", "2") MEMBER("2", "b", "5")));
         assert_true(is_rolling(MIXED("2"), MEMBER("1", "b", "4") MEMBER("2", "b", "5")));
 }
