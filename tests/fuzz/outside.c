@@ -59,6 +59,8 @@ int __wrap_fsync(int fd) {
 
 /* An environment file's variables are checked, and never set. */
 int __wrap_setenv(const char *name, const char *value, int overwrite) {
+        if (!http) /* still starting */
+                return __real_setenv(name, value, overwrite);
         CHECK(!isempty(name) && !strpbrk(name, "= \t\r\n") && !overwrite);
         input_accepted();
         return 0;
@@ -191,7 +193,7 @@ void outside_open(void) {
         CHECK(mkdtemp(root) && root_set(root) == 0);
         atexit(root_remove);
 
-        __real_setenv("AWS_EC2_METADATA_SERVICE_ENDPOINT", LOOPBACK_URL, true);
-        __real_setenv("AWS_ENDPOINT_URL", LOOPBACK_URL, true);
+        setenv("AWS_EC2_METADATA_SERVICE_ENDPOINT", LOOPBACK_URL, true);
+        setenv("AWS_ENDPOINT_URL", LOOPBACK_URL, true);
         CHECK(sd_event_new(&event) >= 0 && http_new(event, &http) >= 0);
 }
