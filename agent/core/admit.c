@@ -212,7 +212,7 @@ static bool object_to_stale_file(Core *c, const Message *m, char why[static REAS
 static bool object_to_turn(Core *c, const Message *m, char why[static REASON_SIZE]) {
         Inbox *inbox = &c->leader->inbox;
         Roster *roster = &inbox->roster;
-        const Entry *own = roster_find(roster, m->sender), *other = roster_in_transit(roster, m->sender);
+        const Entry *own = roster_find(roster, m->sender);
 
         if (roster->n_entries == 0 || !streq(roster->generation, c->saved.generation)) {
                 reconcile_soon(c);
@@ -227,9 +227,8 @@ static bool object_to_turn(Core *c, const Message *m, char why[static REASON_SIZ
                         reconcile_soon(c);
                         return OBJECT(why, "the leader to remove %s, which is terminated", entry->instance);
                 }
-        if (other)
-                return OBJECT(why, "its turn, as %s is %s", other->instance,
-                              other->state == ENTRY_JOINING ? "joining" : "leaving");
+        if (!turn_is_free(c, roster, m->sender, why))
+                return true;
         if (!own && roster->n_entries == ROSTER_MAX)
                 return OBJECT(why, "room in the roster, which holds %d control-plane nodes", ROSTER_MAX);
         return false;
@@ -237,7 +236,13 @@ static bool object_to_turn(Core *c, const Message *m, char why[static REASON_SIZ
 
 /* The Node is made before its kubelet starts, so that no pod lands on it ahead of its taints. */
 static void admit_create_node(Core *c) {
-        task_ask(c, DO(ACTION_NODE_CREATE, .request = &current_message(c)->request), on_node_created);
+        Inbox *inbox = &c->leader->inbox;
+        Message *m = &inbox->messages[inbox->current];
+
+        if (m->request.node.role == ROLE_CONTROL_PLANE)
+                TEXT_SET(m->request.node.address,
+                         instance_find(inbox->instances, inbox->n_instances, m->sender)->address);
+        task_ask(c, DO(ACTION_NODE_CREATE, .request = &m->request), on_node_created);
 }
 
 static void admit_write_entry(Core *c, const Message *m) {

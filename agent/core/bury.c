@@ -59,9 +59,14 @@ static bool is_terminated(const Core *c, const char *instance, usec_t recorded) 
         return false;
 }
 
+/* A leaver that was cut off from the table may be `member` in a rebuilt roster, and then be stopped in a warm pool. */
 static bool has_gone(const Core *c, const Entry *entry) {
+        const Pass *pass = &c->leader->pass;
+        const Instance *instance = instance_find(pass->instances, pass->n_instances, entry->instance);
+        bool is_stopped = entry->state == ENTRY_MEMBER && instance && instance->state == INSTANCE_STOPPED;
+
         return is_terminated(c, entry->instance, entry->recorded) ||
-               (entry->state == ENTRY_LEAVING && !members_find(&c->leader->pass.members, entry->address));
+               ((entry->state == ENTRY_LEAVING || is_stopped) && !members_find(&pass->members, entry->address));
 }
 
 static void bury_entries(Core *c) {

@@ -2,7 +2,6 @@
 #include <string.h>
 
 #include "core/internal.h"
-#include "core/turn.h"
 
 /* Woken this late, the daemon was stopped or its instance hibernated. */
 #define OVERSLEPT (5 * USEC_PER_SEC)

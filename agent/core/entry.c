@@ -1,7 +1,6 @@
 /* This node's own place in the roster and in dqlite's list. */
 
 #include "core/internal.h"
-#include "core/turn.h"
 
 /* An absent or emptied roster is anyone's: a member with quorum rebuilds it. */
 bool entry_roster_is_ours(const Core *c, const Roster *roster) {

@@ -40,8 +40,8 @@ typedef struct Leaver {
         Members members;
         Roster roster; /* as the teardown last read it */
         bool control_plane_ends;
-        bool is_last;  /* and waits for a replacement */
-        bool has_turn; /* the roster said so just before the list now awaited was asked for */
+        bool needs_leader; /* to admit its replacement, or to remove a member that is silent */
+        bool has_turn;     /* the roster said so just before the list now awaited was asked for */
         usec_t silent_since;
 } Leaver;
 
@@ -226,6 +226,13 @@ void entry_write(Core *c, const Roster *roster, Reply *on_success, Step *on_erro
 bool members_copy(const Core *c, Members *to, const Members *from);
 void peers_remember(Core *c, const Members *members);
 
+/* turn.c */
+void turn_steer(Core *c);
+/* If not, `why` completes "Waiting for ...". */
+bool turn_is_free(const Core *c, const Roster *roster, const char *instance, char why[static REASON_SIZE]);
+/* Before a member writes a roster, which it may have found empty. */
+void turn_note_loss(const Core *c, Roster *roster);
+
 /* False while the node is to do nothing else. */
 bool manager_steer(Core *c);
 bool manager_is_unknown(const Core *c);
@@ -272,6 +279,7 @@ void message_report_error(Core *c, const Message *m);
 void inbox_done(Inbox *inbox);
 Step reconcile_begin, reconcile_nodes, reconcile_rest, protect_begin, bury_begin;
 void reconcile_soon(Core *c);
+void protect_give_up(Core *c);
 void pass_write_roster(Core *c, Reply *on_reply);
 bool pass_roster_written(Core *c, const Result *r);
 void pass_done(Pass *pass);

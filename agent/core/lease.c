@@ -62,7 +62,7 @@ static const char *lease_bar(const Core *c) {
                 return "this node is leaving";
         /* Without quorum no Node becomes Ready, but someone has to protect the survivors. And a leaver
          * that never became Ready may be the only one left to admit its relief, or to remove a dead member. */
-        if (!node_is_ready(c) && !c->leaver.is_last && !(c->watch.quorum_lost && !node_has_failed(c)))
+        if (!node_is_ready(c) && !c->leaver.needs_leader && !(c->watch.quorum_lost && !node_has_failed(c)))
                 return "this node is not Ready";
         return c->watch.unfit ? "this node's API server does not answer" : NULL;
 }
@@ -122,6 +122,8 @@ static void on_written(Core *c, const Result *r) {
         if (r->error < 0) {
                 if (r->error != -EAGAIN)
                         task_failed(c, r);
+                if (r->error == -ENOENT)
+                        protect_give_up(c);
                 task_retry(c, lease_read);
                 return;
         }

@@ -5,7 +5,6 @@
  * second control plane with the same CA. */
 
 #include "core/internal.h"
-#include "core/turn.h"
 
 #define POLL USEC_PER_SEC
 /* How long the others may take to find a leader once we have stopped. */
@@ -147,7 +146,7 @@ static void leave_as_last(Core *c) {
                 leave_finish(c, STANDING_INSIDE);
                 return;
         }
-        c->leaver.is_last = true;
+        c->leaver.needs_leader = true;
         s->relieved = false; /* the others went first, so back to carrying the pods */
         leave_wait(c, "a replacement to join, as this node holds the cluster's only data");
 }
@@ -165,7 +164,7 @@ static void on_members(Core *c, const Result *r) {
         char why[REASON_SIZE];
 
         c->leaver.has_turn = false;
-        c->leaver.is_last &= r->error < 0;
+        c->leaver.needs_leader &= r->error < 0;
         if (task_failed(c, r)) {
                 /* Left running when forced: if it is only being stopped, its return may restore the quorum. */
                 if (leave_is_forced(c) || (!s->was_ready && node_is_founder(c)))
@@ -185,7 +184,7 @@ static void on_members(Core *c, const Result *r) {
                 core_log(c, LEVEL_WARNING, "The deadline is near: leaving dqlite without waiting any longer.");
                 leave_commit(c);
         } else if (!members_can_spare(members, c->identity.address, why)) {
-                c->leaver.is_last = members_find_silent(members, c->identity.address);
+                c->leaver.needs_leader = members_find_silent(members, c->identity.address);
                 leave_wait(c, why);
         } else
                 task_need(c, DO(ACTION_ROSTER_READ), on_roster, leave_check);

@@ -95,6 +95,27 @@ static void protect_report_foreign(Core *c, const Placement *placement) {
                                  placement->instance, group->name);
 }
 
+/* Without a table there will be no leader to lift it, and no record that it is ours. */
+void protect_give_up(Core *c) {
+        if (!c->leader || c->watch.quorum_lost)
+                return;
+
+        Roster *roster = &c->leader->last_roster;
+        if (known_roster(c) != roster)
+                *roster = *known_roster(c);
+        c->leader->pass.has_roster = false;
+        FOREACH(entry, roster->entries, roster->n_entries) {
+                const Placement *placement = placement_of(c, entry);
+
+                if (!entry->is_protected || !placement)
+                        continue;
+                entry->is_protected = false;
+                core_log(c, LEVEL_WARNING, "Lifting scale-in protection from %s, as the table is gone.",
+                         entry->instance);
+                core_tell(c, DO(ACTION_SET_PROTECTION, .group = placement->group, .instance = entry->instance));
+        }
+}
+
 void protect_begin(Core *c) {
         task_done_waiting(c);
         c->leader->pass.cursor = 0;

@@ -4,7 +4,6 @@
 #include <errno.h>
 
 #include "core/internal.h"
-#include "core/turn.h"
 
 /* A burst of messages must not turn into a burst of passes. */
 #define PASS_GAP (5 * USEC_PER_SEC)

@@ -1,7 +1,7 @@
-/* An emptied table forgets whose turn it is. So a rebuilt roster gives none for a while, and a node in mid-change
- * keeps looking at its entry and takes its turn back. */
-
-#include "core/turn.h"
+/* The turn to join or leave the control plane, which the roster gives to one instance at a time.
+ *
+ * An emptied table forgets whose it is. So a rebuilt roster gives none for a while, and a node in mid-change keeps
+ * looking at its entry and takes its turn back. */
 
 #include "core/internal.h"
 

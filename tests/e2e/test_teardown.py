@@ -92,6 +92,17 @@ def test_a_group_goes_with_its_table_and_queue_already_deleted(world, microk8s):
 
 
 @pytest.mark.slow
+def test_a_deleted_table_leaves_no_protection_to_hold_up_the_group(world, microk8s):
+    group = control_plane(world, microk8s, 2, **ENDLESS)
+    members = group.instances
+    members[0].wait_log("Placed scale-in protection")
+    world.table.drop()
+
+    group.scale(0)
+    assert_released(members)
+
+
+@pytest.mark.slow
 def test_members_of_a_deleted_group_leave_in_turn_while_another_group_carries_on(world, microk8s):
     old = control_plane(world, microk8s, 2, **ENDLESS)
     leavers = old.instances
