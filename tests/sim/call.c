@@ -148,6 +148,8 @@ static void call_hinder(const Call *call, usec_t span) {
 
         if (service == SERVICE_IMDS || service == SERVICE_AUTOSCALING)
                 call->machine->hindered_at = MAX(call->machine->hindered_at, world.now + span);
+        if (service == SERVICE_TABLE)
+                call->machine->kept_from_table_at = world.now;
 }
 
 static usec_t call_latency(const Call *call) {

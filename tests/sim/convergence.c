@@ -122,11 +122,7 @@ static const char *entry_staleness(const Entry *entry, const Machine *m) {
 
         if (m->state.value == INSTANCE_TERMINATED)
                 return leader && store_serves(leader->k8s.store, leader) ? "is terminated" : NULL;
-        if (m->power != POWER_ON || entry->state == ENTRY_MEMBER)
-                return NULL;
-        if (entry->state == ENTRY_LEAVING)
-                return saved->standing == STANDING_INSIDE && !saved->withdrawn ? "waits, marked as leaving" : NULL;
-        if (saved->standing != STANDING_OUTSIDE)
+        if (m->power != POWER_ON || entry->state != ENTRY_JOINING || saved->standing != STANDING_OUTSIDE)
                 return NULL;
         if (saved->withdrawn)
                 return "has given up";
@@ -175,7 +171,7 @@ static void operator_look(void) {
                         daemon_obey(m, VERB_REFOUND);
                 else if (streq(daemon_status(m).reason, cause_to_string(CAUSE_OPERATOR)))
                         daemon_obey(m, VERB_UNCORDON);
-                else if (is_inspected(m))
+                else if (is_inspected(m) || daemon_says(m, "Terminate this instance."))
                         fleet_terminate(m);
                 else if (is_asleep(m) && m->inside && dqlite_is_member(m))
                         machine_terminate(m, false); /* stopped is not terminated, so muster may not remove it */

@@ -178,8 +178,10 @@ bool daemon_obey(Machine *m, Verb verb) {
 void daemon_tick(Machine *m) {
         Daemon *d = &m->daemon;
 
-        if (!daemon_listens(m) || d->killed_at != 0)
+        if (!daemon_listens(m) || d->killed_at != 0) {
                 m->hindered_at = MAX(m->hindered_at, world.now + SEC);
+                m->kept_from_table_at = world.now;
+        }
         if (m->power != POWER_ON)
                 return;
         if (d->killed_at != 0 && world.now >= d->killed_at)

@@ -165,8 +165,11 @@ void kube_node_create(Call *call) {
 
         Node *node = node_put(call->machine->k8s.store, spec->name);
         node_claim(call, node, spec->instance);
-        if (call->result.error == 0)
-                node->view.control_plane = spec->role == ROLE_CONTROL_PLANE;
+        if (call->result.error < 0)
+                return;
+        node->view.control_plane = spec->role == ROLE_CONTROL_PLANE;
+        if (isempty(node->view.address))
+                TEXT_SET(node->view.address, spec->address);
 }
 
 void kube_node_delete(Call *call) {

@@ -165,6 +165,8 @@ static void machine_tick(Machine *m) {
                 promise_blow(m);
         imds_tick(m);
         daemon_tick(m);
+        if (machine_is_control_plane(m))
+                promise_turn_is_not_hogged(m);
         if (m->power == POWER_ON)
                 microk8s_tick(m);
 }

@@ -11,10 +11,10 @@ status=0
 
 copy=$(mktemp -d) || exit
 trap 'rm -rf "$copy"' EXIT
-mkdir -p "$copy/agent" "$copy/tests"
+mkdir -p "$copy/agent" "$copy/tests" "$copy/packaging"
 cp -RL agent/core "$copy/agent/" && cp -RL agent/core "$copy/intact" && cp -RL tests/sim "$copy/tests/" &&
         cp Makefile VERSION "$copy/" && cd "$copy" || exit
-echo 'include tests/sim/sim.mk' >tests/tests.mk
+touch packaging/packaging.mk
 
 # A mutation leaves unused code behind, hence no warnings.
 build() {
@@ -110,7 +110,7 @@ mutant "a joiner withdraws when all other entries are terminated" \
 
 mutant "a leaver waits until every member answers" \
         a_leaver_waits_as_a_member_until_all_answer seeds \
-        quorum.c 's/if (!member->answers && /if (false \&\& /'
+        quorum.c 's/if (silent) {/if (false) {/'
 
 mutant "a leaver waits until the roles have settled" \
         a_second_leaver_waits_for_the_roles_to_settle seeds \
@@ -118,10 +118,10 @@ mutant "a leaver waits until the roles have settled" \
 
 mutant "a leaver does its waiting as a member" \
         a_leaver_waits_as_a_member_until_all_answer seeds \
-        leave.c 's/else if (!members_can_spare(/else if (s->marked \&\& !members_can_spare(/; s/if (c->saved.marked || !c->saved.settled)/if (!c->saved.settled)/'
+        leave.c 's/else if (!members_can_spare(/else if (s->marked \&\& !members_can_spare(/; s/(c->saved.marked || !c->saved.settled)/!c->saved.settled/'
 
 mutant "a leaver unmarks its entry when it must wait after all" \
-        a_leaver_unmarks_itself_when_a_member_falls_silent scenario-only \
+        a_leaver_unmarks_itself_when_a_member_falls_silent seeds \
         leave.c 's/if (!own || own->state == ENTRY_MEMBER) {/if (!own || own->state != ENTRY_JOINING) {/'
 
 mutant "the last member holds its hook" \
@@ -139,7 +139,47 @@ mutant "the dead are removed without a turn" \
 
 mutant "a leaver waits for its turn" \
         all_three_are_replaced_at_once_and_the_quorum_holds seeds \
-        leave.c 's/^        if (other) {/        if (false) {/'
+        leave.c 's/if (!was_lost && !turn_is_free(/if (false \&\& !turn_is_free(/'
+
+mutant "a node in mid-change takes a lost turn back" \
+        a_joiner_takes_its_turn_back scenario-only \
+        turn.c 's/in_mid_change && /false \&\& /'
+
+mutant "a rebuilt roster gives no turn at first" \
+        a_rebuilt_roster_gives_no_turn_at_first scenario-only \
+        turn.c 's/return has_turn || /return true || /'
+
+mutant "a joiner's Node carries its address" \
+        a_joiner_that_dies_before_kubelet_reports_is_no_stray scenario-only \
+        admit.c 's/TEXT_SET(m->request.node.address,/streq("",/'
+
+mutant "a stopped member that dqlite does not list loses its entry" \
+        a_leaver_that_could_not_remove_its_entry_loses_it_when_it_is_stopped scenario-only \
+        bury.c 's/ || is_stopped)/)/'
+
+mutant "a list that comes after a stall is not acted on" \
+        a_stalled_leaver_does_not_act_on_an_old_list scenario-only \
+        task.c 's/r = &stale;/;/'
+
+mutant "a member that dqlite has dropped is replaced" \
+        a_member_that_a_stalled_leader_removed_is_drained_and_replaced scenario-only \
+        watch.c 's/if (watch_is_expelled(c, r->members))/if (false)/'
+
+mutant "only a notice that IMDS has just confirmed forces a departure" \
+        a_member_that_wakes_past_an_old_deadline_stays scenario-only \
+        leave.c 's/!notice_may_be_over(c);/true;/'
+
+mutant "a daemon that overslept looks at its hooks again" \
+        a_round_trip_to_the_pool_that_the_daemon_never_saw_gets_its_answer scenario-only \
+        core.c 's/event->now - OVERSLEPT > c->wakeup/false/'
+
+mutant "a failed member may lead, to remove the dead" \
+        a_failed_member_that_is_left_alone_removes_the_dead scenario-only \
+        leave.c 's/= members_find_silent(members, c->identity.address);/= false;/'
+
+mutant "a joiner that has stopped looks again whether it got in" \
+        a_joiner_that_is_handed_the_only_vote_as_it_backs_out_starts_again scenario-only \
+        leave.c 's/if (r->installation->state == LOCAL_JOINING)/if (c->joiner.local.state == LOCAL_JOINING)/'
 
 mutant "a hook is answered before its cap" \
         the_last_member_answers_at_the_cap seeds \

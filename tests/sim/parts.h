@@ -136,6 +136,7 @@ Handler kube_node_name, kube_node_get, kube_node_label, kube_node_create, kube_n
 
 /* promises.c */
 void promise_after_step(Machine *m);
+void promise_turn_is_not_hogged(Machine *m);
 void promise_blow(const Machine *m);
 void promise_change_begins(Machine *m, const char *change);
 void promise_quorum_kept(Machine *by, const Store *store, bool had_quorum, const char *deed);

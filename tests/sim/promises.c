@@ -3,13 +3,15 @@
  * 1. Two unterminated instances never stand inside different clusters, and none founds while an old worker runs,
  *    unless the operator said so. Nothing excuses this.
  * 2. No deed of muster takes the quorum away, no two members change at once, and no instance is let go whose data is
- *    needed. A near deadline excuses this, and so does a blow that fell after the agent's last look at dqlite.
+ *    needed. A near deadline excuses this, and so do a blow that fell after the agent's last look at dqlite, and a
+ *    table that is emptied while the node with the turn is stalled or cut off from it.
  * 3. No hook runs out while its agent has had a fair time alive, with IMDS and Auto Scaling in reach. */
 
 #include "parts.h"
 
 /* The core reserves a minute for leaving dqlite. */
 #define DEADLINE_NEAR (65 * SEC)
+#define HOGGING_AFTER (40 * SEC)
 
 static bool stands_inside(const Machine *m) {
         Standing standing = daemon_saved(m)->standing;
@@ -74,7 +76,12 @@ static bool is_changing(const Machine *m) {
         return k->joining || (k->state == LOCAL_JOINING && k->knocks_at != USEC_NEVER);
 }
 
-/* An emptied table forgets whose turn it is, and nobody can be blamed until that change is over. */
+/* The table was emptied, and this node has not had a steady view of it since. */
+static bool turn_may_be_lost(const Machine *m) {
+        return world.table_emptied_at != 0 && world.table_emptied_at > world.now - 20 * MINUTE &&
+               m->kept_from_table_at >= world.table_emptied_at;
+}
+
 void promise_change_begins(Machine *m, const char *change) {
         m->changes_since = world.now;
         m->forced = deadline_is_near(m, DEADLINE_NEAR);
@@ -83,27 +90,36 @@ void promise_change_begins(Machine *m, const char *change) {
                 return;
         }
         FOREACH_LIVING(other)
-                if (other != m && is_changing(other) && !other->forced &&
-                    (world.table_emptied_at == 0 || world.table_emptied_at < other->changes_since - 10 * MINUTE))
+                if (other != m && is_changing(other) && !other->forced && !turn_may_be_lost(other) &&
+                    !turn_may_be_lost(m))
                         violate("promise 2: %s began to %s while %s was in mid-change", m->id, change, other->id);
 }
 
-/* The table was emptied after someone had last seen its turn there, and before it took its dqlite down. */
-static bool turn_was_forgotten(const Store *store) {
+/* A leaver that must wait after all would keep out the very joiner that could end the wait. */
+void promise_turn_is_not_hogged(Machine *m) {
+        const Entry *entry = roster_find(&world.roster, m->id);
+        const Saved *saved = daemon_saved(m);
+
+        if (!entry || entry->state != ENTRY_LEAVING || saved->standing != STANDING_INSIDE || saved->withdrawn)
+                m->unmarked_at = world.now;
+        else if (world.now > MAX(m->unmarked_at, m->kept_from_table_at) + HOGGING_AFTER)
+                violate("stall: %s waits, marked as leaving", m->id);
+}
+
+static bool turn_was_lost(const Store *store) {
         FOREACH_LIVING(m)
-                if (m->k8s.store == store && m->downed_at + MINUTE > world.now && m->downed_blindly)
+                if (m->k8s.store == store && (is_changing(m) || m->downed_at + MINUTE > world.now) &&
+                    turn_may_be_lost(m))
                         return true;
         return false;
 }
 
 void promise_quorum_kept(Machine *by, const Store *store, bool had_quorum, const char *deed) {
-        if (!dqlite_is_up(by) && (!by->downed_blindly || by->downed_at + MINUTE < world.now)) {
+        if (!dqlite_is_up(by))
                 by->downed_at = world.now;
-                by->downed_blindly = world.table_emptied_at >= by->roster_seen_at;
-        }
         if (!had_quorum || store_has_quorum(store, NULL))
                 return;
-        if (deadline_is_near(by, DEADLINE_NEAR) || world.last_blow >= by->probed_at || turn_was_forgotten(store))
+        if (deadline_is_near(by, DEADLINE_NEAR) || world.last_blow >= by->probed_at || turn_was_lost(store))
                 note(by, "* the quorum is lost, through no fault of muster's");
         else
                 violate("promise 2: %s %s, and the quorum was lost", by->id, deed);

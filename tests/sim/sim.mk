@@ -6,8 +6,6 @@
 #   make sim-mutants     takes each safety rule out of a copy of the core, and shows that this is noticed
 
 SEEDS ?= 2000
-# A joiner that was backing out got in, and was handed the only vote, as it stopped.
-KEPT_SEEDS := 57732
 
 SIM_SCENARIOS := $(wildcard tests/sim/scenarios/*.c)
 SIM_WORLD := $(filter-out tests/sim/main.c,$(wildcard tests/sim/*.c)) $(wildcard agent/core/*.c)
@@ -28,7 +26,7 @@ sim: $(BUILD)/sim
 else
 sim: sim-programs
 	$(BUILD)/sim-scenarios
-	$(foreach seed,$(KEPT_SEEDS),$(BUILD)/sim $(seed) 1 &&) $(BUILD)/sim 1 $(SEEDS)
+	$(BUILD)/sim 1 $(SEEDS)
 endif
 
 sim-mutants:

@@ -33,8 +33,6 @@ void table_lease_write(Call *call) {
 }
 
 void table_roster_read(Call *call) {
-        if (!daemon_saved(call->machine)->settled)
-                call->machine->roster_seen_at = world.now;
         call->result.roster = call->blocks[0] = xmemdup(&world.roster, sizeof world.roster);
 }
 
@@ -51,9 +49,6 @@ void table_roster_write(Call *call) {
         if (!revision_matches(call, call->action->roster->revision, world.roster.revision))
                 return;
         world.roster = *call->action->roster;
-        const Entry *own = roster_find(&world.roster, call->machine->id);
-        if (own && own->state == ENTRY_LEAVING)
-                call->machine->roster_seen_at = world.now;
         TEXT_SET(world.roster.revision, call->action->text);
         if (world.recording || world.echoing)
                 roster_note(call->machine);

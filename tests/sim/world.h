@@ -196,8 +196,9 @@ struct Machine {
         Daemon daemon;
 
         /* For the assignment of blame. */
-        usec_t hindered_at, probed_at, roster_seen_at, changes_since, downed_at, entry_seen_at, entry_fine_at;
-        bool inside, founded, refounded, forced, downed_blindly;
+        usec_t hindered_at, kept_from_table_at, probed_at, changes_since, downed_at;
+        usec_t unmarked_at, entry_seen_at, entry_fine_at;
+        bool inside, founded, refounded, forced;
         unsigned n_aws_calls;
 };
 

@@ -100,19 +100,6 @@ SCENARIO(a_last_member_that_never_became_ready_admits_its_relief) {
         assert_ptr_equal(cluster_store(), store);
 }
 
-SCENARIO(a_joiner_without_the_turn_does_not_restart_dqlite) {
-        cluster_up(2, 0);
-        Machine *joiner = launch(cp);
-
-        WITHIN(2 * MINUTE, store_voters(cluster_store()) == 3);
-        daemon_pause(joiner, 3 * MINUTE);
-        pass(30 * SEC);
-        table_empty();
-        WITHIN(2 * MINUTE, has_entry(joiner, ENTRY_MEMBER));
-        converge();
-        assert_false(logged(joiner, "its dqlite restarts"));
-}
-
 static void version_is_refused(Fleet *fleet, const char *version, const char *rule) {
         fleet->version = version;
         Machine *joiner = launch(fleet);

@@ -163,20 +163,6 @@ SCENARIO(a_dead_members_address_is_reused) {
         assert_true(dqlite_is_member(heir));
 }
 
-SCENARIO(a_dead_member_is_removed_though_the_table_is_emptied) {
-        cluster_up(3, 0);
-        Machine *dead = member_with(MEMBER_VOTER, NULL);
-
-        world.weather.failing[ACTION_ROSTER_READ] = true;
-        machine_terminate(dead, false);
-        pass(3 * MINUTE);
-        daemon_kill(cluster_leader(), SEC);
-        table_empty();
-        world.weather.failing[ACTION_ROSTER_READ] = false;
-        converge();
-        assert_false(dqlite_is_member(dead));
-}
-
 SCENARIO(a_rebooted_survivor_names_the_lost_quorum) {
         cluster_up(3, 0);
         Machine *survivor = cluster_leader();
@@ -189,4 +175,39 @@ SCENARIO(a_rebooted_survivor_names_the_lost_quorum) {
         pass(2 * MINUTE);
         THROUGHOUT(5 * MINUTE, daemon_says(survivor, "docs/recovery.md"));
         assert_true(survivor->is_protected);
+}
+
+SCENARIO(a_failed_member_that_is_left_alone_removes_the_dead) {
+        cluster_up(1, 0);
+        Machine *first = founder(), *joiner = launch(cp);
+        Store *store = cluster_store();
+
+        joiner->k8s.never_ready = true;
+        WITHIN(5 * MINUTE, daemon_saved(joiner)->settled);
+        pass(MINUTE);
+        machine_terminate(first, true);
+        WITHIN(20 * MINUTE, !dqlite_is_member(first));
+        converge();
+        assert_ptr_equal(cluster_store(), store);
+}
+
+SCENARIO(a_joiner_that_is_handed_the_only_vote_as_it_backs_out_starts_again) {
+        cluster_up(1, 0);
+        Machine *first = founder(), *joiner = joiner_that_knocks();
+        Store *store = cluster_store();
+
+        cp->suspended = true;
+        fleet_terminate(joiner);
+        Call *stop = next_call(joiner, ACTION_STOP);
+        timer_set(&stop->timer, world.now + MINUTE);
+        joiner->k8s.knocks_at = world.now;
+        WITHIN(30 * SEC, dqlite_is_member(joiner) && dqlite_is_up(joiner));
+        machine_reboot(first, true);
+        world.weather.failed_handovers = 1000;
+        WITHIN(MINUTE, joiner->k8s.stopped);
+        assert_false(store_has_quorum(store, NULL));
+
+        world.weather.failed_handovers = 0;
+        WITHIN(5 * MINUTE, hook_is(joiner, HOOK_TERMINATE, HOOK_CONTINUED));
+        assert_true(store->n_seats == 1 && store_has_quorum(store, NULL));
 }

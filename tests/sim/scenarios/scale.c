@@ -34,6 +34,7 @@ SCENARIO_WITH_SEEDS(a_thousand_idle_workers_cost_no_more_than_ten, 1) {
         cluster_up(3, 1000);
         print_message("990 workers joined in %s, with %" PRIu64 " AWS calls.\n", FORMAT_SPAN(world.now - since),
                       world.n_aws_calls);
+        assert_in_range(world.n_aws_calls, 1, 90 * 990);
         assert_int_equal(world.n_machines, 1003);
 
         uint64_t many = idle_calls_per_minute();

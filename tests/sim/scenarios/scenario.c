@@ -49,6 +49,17 @@ Machine *launch(Fleet *fleet) {
         return world.machines[before];
 }
 
+Machine *joiner_that_knocks(void) {
+        world.weather.bad_joins = 1000;
+        world.weather.join_fate = JOIN_KNOCKS;
+        Machine *joiner = launch(cp);
+
+        WITHIN(3 * MINUTE, joiner->k8s.state == LOCAL_JOINING);
+        joiner->k8s.knocks_at = world.now + HOUR;
+        joiner->k8s.firewalled = true;
+        return joiner;
+}
+
 Machine *any_of(const Fleet *fleet) {
         FOREACH_LIVING(m)
                 if (m->fleet == fleet)

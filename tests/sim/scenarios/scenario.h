@@ -51,7 +51,8 @@ void converge(void);
 extern Fleet *cp, *work;
 void cluster_up(unsigned n_control_plane, unsigned n_workers);
 
-Machine *launch(Fleet *fleet); /* scales the group up by one */
+Machine *launch(Fleet *fleet);     /* scales the group up by one */
+Machine *joiner_that_knocks(void); /* its join has run, and dqlite does not let it in */
 Machine *any_of(const Fleet *fleet);
 Machine *member_with(MemberRole role, const Machine *except); /* neither muster's leader nor dqlite's, if it can be */
 Machine *founder(void);

@@ -1,0 +1,76 @@
+/* A daemon that stalls or hibernates wakes with an old picture of the world. */
+
+#include "scenario.h"
+
+SCENARIO(a_stalled_leaver_does_not_act_on_an_old_list) {
+        cluster_up(3, 0);
+        Machine *silent = member_with(MEMBER_VOTER, NULL), *leaver = member_with(MEMBER_VOTER, silent);
+
+        cp->suspended = true;
+        fleet_terminate(leaver);
+        WITHIN(2 * MINUTE, has_entry(leaver, ENTRY_LEAVING));
+        usec_t marked_at = world.now;
+        WITHIN(SEC, leaver->probed_at > marked_at);
+        daemon_pause(leaver, MINUTE);
+        machine_partition(silent, 10 * MINUTE);
+        THROUGHOUT(3 * MINUTE, !leaver->k8s.stopped);
+}
+
+SCENARIO(a_member_that_a_stalled_leader_removed_is_drained_and_replaced) {
+        world.reuses_addresses = true;
+        cluster_up(3, 0);
+        Machine *leader = cluster_leader(), *dead = member_with(MEMBER_VOTER, leader);
+
+        cp->suspended = true;
+        machine_terminate(dead, false);
+        next_call(leader, ACTION_MEMBER_REMOVE);
+        daemon_pause(leader, 10 * MINUTE);
+        cp->suspended = false;
+        WITHIN(8 * MINUTE, world.hosts[dead->host] && is_in_phase(world.hosts[dead->host], PHASE_READY));
+        Machine *heir = world.hosts[dead->host];
+
+        WITHIN(10 * MINUTE, !dqlite_is_member(heir));
+        WITHIN(2 * MINUTE, daemon_says(heir, "dqlite no longer lists this node"));
+        WITHIN(5 * MINUTE, hook_is(heir, HOOK_TERMINATE, HOOK_CONTINUED));
+        assert_true(logged(heir, "All pods that a drain moves are gone"));
+        converge();
+}
+
+/* Without a terminate hook, nothing holds the instance back on its way to the pool. */
+static Machine *member_is_sent_to_the_pool(bool stalled) {
+        cp->reuses = cp->hibernates = true;
+        cp->hooks.terminate = 0;
+        cluster_up(3, 0);
+        Machine *sleeper = member_with(MEMBER_VOTER, NULL);
+
+        FOREACH_LIVING(m)
+                m->is_protected = m != sleeper;
+        world.budget_frozen = true;
+        if (stalled)
+                daemon_pause(sleeper, MINUTE);
+        fleet_scale(cp, 2);
+        WITHIN(MINUTE, sleeper->power == POWER_HIBERNATED);
+        return sleeper;
+}
+
+SCENARIO(a_member_that_wakes_past_an_old_deadline_stays) {
+        Machine *sleeper = member_is_sent_to_the_pool(false);
+
+        pass(45 * SEC);
+        world.weather.failing[ACTION_IMDS_TARGET] = true;
+        world.weather.failing[ACTION_ROSTER_WRITE] = true; /* so that only the deadline could make it go */
+        fleet_scale(cp, 3);
+        THROUGHOUT(20 * SEC, !sleeper->k8s.stopped);
+        world.weather.failing[ACTION_IMDS_TARGET] = false;
+        WITHIN(MINUTE, hook_is(sleeper, HOOK_LAUNCH, HOOK_CONTINUED));
+        assert_true(dqlite_is_member(sleeper));
+}
+
+SCENARIO(a_round_trip_to_the_pool_that_the_daemon_never_saw_gets_its_answer) {
+        Machine *sleeper = member_is_sent_to_the_pool(true);
+
+        pass(20 * SEC);
+        fleet_scale(cp, 3);
+        WITHIN(MINUTE, hook_is(sleeper, HOOK_LAUNCH, HOOK_OPEN));
+        WITHIN(MINUTE, hook_is(sleeper, HOOK_LAUNCH, HOOK_CONTINUED));
+}
