@@ -13,6 +13,7 @@
 #define TEMPLATE_FILE MICROK8S_DATA "/certs/csr.conf.template"
 #define HA_FILE MICROK8S_DATA "/args/ha-conf"
 
+static char *const api_names[] = { (char[]){ "api.example" }, (char[]){ "fd00::1" }, NULL };
 static Cluster cluster = { .config = &(Config){ .settings.type = CLUSTER_MICROK8S } };
 
 static void check_installation(const Result *r) {
@@ -57,12 +58,20 @@ static void check_edit(int (*edit)(char error[REASON_SIZE]), const char *path, c
 }
 
 static int template_edit(char error[REASON_SIZE]) {
-        return microk8s_template_write((char *[]){ (char[]){ "api.example" }, (char[]){ "fd00::1" }, NULL }, error);
+        return microk8s_template_write(api_names, error);
 }
 
 static void template(void) {
         file_take(TEMPLATE_FILE);
         check_edit(template_edit, TEMPLATE_FILE, "\nDNS.muster0 = api.example\n");
+}
+
+static void certificate(void) {
+        char error[REASON_SIZE];
+
+        file_take(MICROK8S_DATA "/certs/server.crt");
+        if (microk8s_certificate_check(api_names, error) == 0)
+                input_accepted();
 }
 
 static int domain_edit(char error[REASON_SIZE]) {
@@ -134,6 +143,7 @@ const Operation operations[] = {
         { "installation", installation },
         { "hostname", hostname },
         { "template", template },
+        { "certificate", certificate },
         { "domain", domain },
         { "tokens", tokens },
         { "proxy", proxy },

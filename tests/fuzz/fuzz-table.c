@@ -91,6 +91,22 @@ static const SealKey *joiner_key(void) {
         return key;
 }
 
+static void check_answer_again(const Answer *answer, const Invitation *invitation) {
+        _cleanup_free_ JoinRequest *request = new0(JoinRequest);
+        _cleanup_json_ cJSON *item = NULL;
+        Invitation invited = { 0 };
+        Answer again;
+
+        TEXT_SET(request->nonce, NONCE);
+        TEXT_SET(request->public_key, seal_key_public(joiner_key()));
+        CHECK(answer_encode(request, answer, invitation, &item) == 0);
+        item = json_reread(item);
+        CHECK(answer_decode(item, NONCE, joiner_key(), &again, &invited) == 0);
+        CHECK(again.kind == answer->kind && again.first_join == answer->first_join);
+        CHECK(streq(again.reason, answer->reason) && streq(again.generation, answer->generation));
+        CHECK(bytes_equal(&invited, invitation, sizeof invited));
+}
+
 /* The item as it is, or with a second part sealed into it as its ticket: anyone who can read the queue can seal one. */
 static void answer(void) {
         const char *text = text_take();
@@ -112,6 +128,7 @@ static void answer(void) {
         CHECK_TEXT(invitation.check);
         CHECK(answer.kind != ANSWER_TICKET || (sealed && address_is_valid(answer.issuer)));
         CHECK(streq(answer.issuer, invitation.address));
+        check_answer_again(&answer, &invitation);
 }
 
 typedef struct Der {
