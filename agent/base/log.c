@@ -12,10 +12,18 @@
 #define SD_JOURNAL_SUPPRESS_LOCATION
 #include <systemd/sd-journal.h>
 
+#include "base/clock.h"
+
 enum {
         FIELDS_MAX = 4,
         LINE_SIZE = 4096,
+        ALLOWANCES = 64,
 };
+
+typedef struct Allowance {
+        usec_t ends;
+        unsigned used;
+} Allowance;
 
 static struct {
         bool journal, timestamps, debug;
@@ -24,6 +32,7 @@ static struct {
         size_t n_fields;
         void (*copier)(void *userdata, const char *severity, const char *text);
         void *userdata;
+        Allowance allowances[ALLOWANCES];
 } logger;
 
 /* The variable is inherited, so it counts only if it names our own stderr. */
@@ -122,6 +131,24 @@ static void stderr_write(const char *severity, const char *text) {
         dprintf(STDERR_FILENO, "%s.%03ldZ %s%s\n", stamp, now.tv_nsec / 1000000, severity, text);
 }
 
+/* By a hash of the first word, which keeps the table small whatever is logged. */
+static Allowance *allowance_find(const char *text) {
+        unsigned hash = 0;
+
+        for (; *text && *text != ' '; text++)
+                hash = 31 * hash + (unsigned char) *text;
+
+        Allowance *allowance = &logger.allowances[hash % ALLOWANCES];
+        usec_t now = clock_boottime();
+        if (now >= allowance->ends)
+                *allowance = (Allowance){ .ends = now + USEC_PER_MINUTE };
+        return allowance;
+}
+
+bool log_is_muted(const char *text) {
+        return allowance_find(text)->used == LOG_ALIKE_MAX;
+}
+
 int log_full(int level, int error, const char *format, ...) {
         char line[LINE_SIZE];
         va_list ap;
@@ -133,6 +160,11 @@ int log_full(int level, int error, const char *format, ...) {
         va_start(ap, format);
         vsnprintf(line, sizeof line, format, ap);
         va_end(ap);
+
+        if (level != LOG_DEBUG && log_is_muted(line))
+                return -abs(error);
+        if (level != LOG_DEBUG && ++allowance_find(line)->used == LOG_ALIKE_MAX)
+                TEXT_APPEND(line, " (Entries like this are left out for up to a minute.)");
 
         _cleanup_free_ char *text = text_printable(line);
         const char *severity = level <= LOG_ERR ? "error: " : level == LOG_WARNING ? "warning: " : "";

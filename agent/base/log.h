@@ -1,11 +1,16 @@
 #pragma once
 
 /* One entry a call: journal fields under systemd, otherwise a plain line on stderr. Control characters are
- * escaped, so text from outside cannot forge a line. */
+ * escaped, so text from outside cannot forge a line. Entries that begin with the same word share an allowance, so that
+ * a flood of one kind neither fills a disk nor makes the journal drop the others. */
 
 #include <syslog.h>
 
 #include "core/basic.h"
+
+enum {
+        LOG_ALIKE_MAX = 500, /* a minute */
+};
 
 /* `timestamps` is for the daemon's plain lines; a command's errors carry none. MUSTER_LOG_LEVEL=debug shows more. */
 void log_open(bool timestamps);
@@ -18,6 +23,9 @@ void log_set_copier(void (*copier)(void *userdata, const char *severity, const c
 
 /* Returns the error, made negative. %m formats it. */
 int log_full(int level, int error, const char *format, ...) _printf_(3, 4);
+
+/* Whether an entry with this text would be left out now. */
+bool log_is_muted(const char *text);
 
 #define log_debug(...) log_full(LOG_DEBUG, 0, __VA_ARGS__)
 #define log_info(...) log_full(LOG_INFO, 0, __VA_ARGS__)

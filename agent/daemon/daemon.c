@@ -80,9 +80,9 @@ static void errand_perform(void *userdata, const Result *result) {
 /* Takes over the action. */
 static void daemon_start_action(Daemon *d, Action *action) {
         if (action->type == ACTION_LOG) {
-                log_full((int) action->level, 0, "%s", action->text);
-                if (action->level == LEVEL_ERROR)
+                if (action->level == LEVEL_ERROR && !log_is_muted(action->text))
                         console_write(action->text);
+                log_full((int) action->level, 0, "%s", action->text);
                 free(action);
                 return;
         }

@@ -15,6 +15,10 @@
 #include "kube/node.h"
 #include "kube/pod.h"
 
+enum {
+        UNAWAITED_MAX = 64,
+};
+
 typedef struct Relay {
         Daemon *daemon;
         Done done;
@@ -55,6 +59,14 @@ static void perform_save(Daemon *d, Done done) {
                           STATE_FILE, strerror(-d->save_error));
         else
                 done_ok(done);
+}
+
+/* Nothing awaits the calls that follow from a message. Were they slow, each batch would add to their sockets. */
+static void perform_receive(Daemon *d, Done done) {
+        if (d->n_unawaited >= UNAWAITED_MAX)
+                done_fail(done, -EAGAIN, "Earlier messages are still being deleted.");
+        else
+                queue_receive(d, done);
 }
 
 static void perform_join(Daemon *d, Done done) {
@@ -134,7 +146,7 @@ void daemon_perform(Daemon *d, const Action *a, Done done) {
 
         CASE(ACTION_REQUEST_SEND,        queue_send_request(d, a->name, a->text, done));
         CASE(ACTION_JOULE_OFFER,         joule_send_offer(d, a->instance, done));
-        CASE(ACTION_QUEUE_RECEIVE,       queue_receive(d, done));
+        CASE(ACTION_QUEUE_RECEIVE,       perform_receive(d, done));
         CASE(ACTION_QUEUE_HANG_UP,       queue_hang_up(d, done));
         CASE(ACTION_MESSAGE_DELETE,      queue_delete(d, a->text, done));
 

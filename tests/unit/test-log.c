@@ -44,12 +44,31 @@ static void test_debug_is_opt_in(void **state) {
         assert_string_equal(capture_end(real), "muster: shown\n");
 }
 
+static void test_a_flood_mutes_only_its_own_kind(void **state) {
+        log_open(false);
+
+        int real = capture_begin();
+        for (int i = 1; i < LOG_ALIKE_MAX; i++)
+                log_info("Dropping %d", i);
+        capture_end(real);
+
+        real = capture_begin();
+        log_info("Dropping the last");
+        int r = log_error_errno(EIO, "Dropping one too many");
+        log_info("Another kind");
+        assert_string_equal(capture_end(real),
+                            "muster: Dropping the last (Entries like this are left out for up to a minute.)\n"
+                            "muster: Another kind\n");
+        assert_int_equal(r, -EIO);
+}
+
 int main(void) {
         const struct CMUnitTest tests[] = {
                 cmocka_unit_test(test_printable),
                 cmocka_unit_test(test_one_line_a_call),
                 cmocka_unit_test(test_daemon_lines),
                 cmocka_unit_test(test_debug_is_opt_in),
+                cmocka_unit_test(test_a_flood_mutes_only_its_own_kind),
         };
 
         return cmocka_run_group_tests(tests, NULL, NULL);

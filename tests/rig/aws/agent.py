@@ -76,6 +76,16 @@ class Agent:
         status = process.poll() if process else None
         return None if self._ending else status
 
+    def memory(self) -> int:
+        """Resident bytes that are not a file's."""
+        return 1024 * int(self._status("RssAnon"))
+
+    def threads(self) -> int:
+        return int(self._status("Threads"))
+
+    def descriptors(self) -> int:
+        return len(os.listdir(self._proc() / "fd"))
+
     def log(self) -> str:
         return self.log_file.read_text(errors="replace")
 
@@ -84,6 +94,13 @@ class Agent:
         log = self.log()
         report = SANITIZER_REPORT.search(log)
         return self._surprises + ([f"a sanitizer reported:\n{log[report.start() :][:4000]}"] if report else [])
+
+    def _proc(self) -> Path:
+        assert self.process, "the agent was not started"
+        return Path(f"/proc/{self.process.pid}")
+
+    def _status(self, key: str) -> str:
+        return (self._proc() / "status").read_text().partition(f"\n{key}:")[2].split()[0]
 
     def _notice_death(self) -> None:
         if self.unasked_exit() is not None:
