@@ -13,6 +13,7 @@
 #include "core/sizes.h"
 
 #define SYSTEM_CA_DIRECTORY "/etc/ssl/certs"
+#define DNS_SUSPECTS "the name servers in /etc/resolv.conf"
 
 enum {
         HEADER_BYTES_MAX = 64 * 1024,
@@ -151,13 +152,20 @@ static void transfer_deliver(Transfer *t) {
         transfer_free(t);
 }
 
+/* curl gives up on a line of 100 KiB before on_header() sees it, and until 8.6 calls that a lack of memory. */
+static bool header_is_overlong(CURLcode code) {
+        const CURLcode too_large = 100; /* CURLE_TOO_LARGE, which older headers lack */
+
+        return code == CURLE_OUT_OF_MEMORY || code == too_large;
+}
+
 static void transfer_finish(Transfer *t, CURLcode code) {
         char cause[NAME_SIZE];
 
         t->resolving = false;
         if (t->abandoned)
                 transfer_free(t);
-        else if (t->too_large) {
+        else if (t->too_large || code == CURLE_FILESIZE_EXCEEDED || header_is_overlong(code)) {
                 TEXT_FORMAT(cause, "the reply exceeds its limit of %zu bytes, or %d of headers", t->size_max,
                             HEADER_BYTES_MAX);
                 transfer_fail_at_host(t, -EFBIG, cause);
@@ -166,6 +174,8 @@ static void transfer_finish(Transfer *t, CURLcode code) {
                 transfer_fail_at_host(t, -EIO,
                                       "the TLS handshake failed; the server hung up, or its certificate is not from "
                                       "the expected authority");
+        else if (code == CURLE_COULDNT_RESOLVE_HOST)
+                transfer_fail_at_host(t, -EHOSTUNREACH, "DNS gave no address; check the name, and " DNS_SUSPECTS);
         else if (code != CURLE_OK)
                 /* Not curl's error buffer, which can quote the URL. */
                 transfer_fail_at_host(t, errno_from_curl(code), curl_easy_strerror(code));
@@ -175,13 +185,17 @@ static void transfer_finish(Transfer *t, CURLcode code) {
 
 static int on_deadline(sd_event_source *source, uint64_t now, void *userdata) {
         Transfer *t = userdata;
-        char cause[WORD_SIZE];
+        char cause[NAME_SIZE];
 
         if (!t->curl) {
                 transfer_fail(t, 0, NULL);
                 return 0;
         }
-        TEXT_FORMAT(cause, "no answer %swithin %s", t->resolving ? "from DNS " : "", FORMAT_SPAN(t->timeout));
+        if (t->resolving)
+                TEXT_FORMAT(cause, "no answer from DNS within %s; check " DNS_SUSPECTS, FORMAT_SPAN(t->timeout));
+        else
+                TEXT_FORMAT(cause, "%s within %s", t->header_bytes > 0 ? "the reply did not end" : "no answer",
+                            FORMAT_SPAN(t->timeout));
         transfer_fail_at_host(t, -ETIMEDOUT, cause);
         return 0;
 }
@@ -328,22 +342,28 @@ int http_new(sd_event *event, Http **ret) {
         return 0;
 }
 
+static Transfer *transfer_find_awaited(const Http *http) {
+        Transfer *t = LIST_FIRST(&http->transfers);
+
+        while (t && t->abandoned)
+                t = LIST_NEXT(t, link);
+        return t;
+}
+
 void http_free(Http *http) {
+        static _unused_ Http *volatile left_to_exit; /* so that a leak checker sees the intent */
+
         if (!http)
                 return;
 
         http->closing = true;
-        while (!LIST_EMPTY(&http->transfers)) {
-                Transfer *t = LIST_FIRST(&http->transfers);
+        for (Transfer *t; (t = transfer_find_awaited(http));)
+                transfer_fail(t, -ECANCELED, "cancelled");
 
-                if (!t->abandoned) {
-                        transfer_fail(t, -ECANCELED, "cancelled");
-                        continue;
-                }
-#if LIBCURL_VERSION_NUM >= 0x075700
-                curl_easy_setopt(t->curl, CURLOPT_QUICK_EXIT, 1L); /* its leak no longer matters */
-#endif
-                transfer_free(t);
+        /* What remains is looking up a name, and cannot be freed without waiting for that. */
+        if (!LIST_EMPTY(&http->transfers)) {
+                left_to_exit = http;
+                return;
         }
         curl_multi_cleanup(http->multi);
         sd_event_source_disable_unref(http->timer);
@@ -401,6 +421,7 @@ static bool transfer_start(Transfer *t, const HttpRequest *request) {
         curl_easy_setopt(curl, CURLOPT_USERAGENT, "muster/" MUSTER_VERSION);
         /* HTTP/2 would keep sending over a connection that has gone silent; here a timeout closes it. */
         curl_easy_setopt(curl, CURLOPT_HTTP_VERSION, (long) CURL_HTTP_VERSION_1_1);
+        curl_easy_setopt(curl, CURLOPT_MAXFILESIZE, (long) request->reply_max); /* as soon as it is announced */
         curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_body);
         curl_easy_setopt(curl, CURLOPT_WRITEDATA, t);
         curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, on_header);

@@ -39,7 +39,8 @@ typedef void (*HttpCallback)(void *userdata, const HttpReply *reply);
 int http_new(sd_event *event, Http **ret);
 
 /* Ends every request under way with -ECANCELED, and any that their callbacks start. Call it before freeing what
- * those callbacks use, and never from one of them. */
+ * those callbacks use, and never from one of them. A lookup of a name is not waited for, but left to the process's
+ * exit. */
 void http_free(Http *http);
 
 /* Copies the request. The callback runs exactly once, possibly before this returns. No redirect is followed. */

@@ -11,10 +11,10 @@ static bool escape_is_nul(const char digits[4]) {
         return memcmp(digits, "0000", 4) == 0;
 }
 
-/* cJSON would cut a string at \u0000, and recurse a thousand levels deep. */
+/* cJSON would cut a string at \u0000, recurse a thousand levels deep, and make 80 bytes of each "0,". */
 static bool json_is_tame(const char *text, size_t size) {
         bool in_string = false;
-        int depth = 0;
+        int depth = 0, values = 1;
 
         for (size_t i = 0; i < size; i++) {
                 char c = text[i];
@@ -27,10 +27,14 @@ static bool json_is_tame(const char *text, size_t size) {
                         i++;
                 } else if (c == '"')
                         in_string = !in_string;
-                else if (!in_string && (c == '[' || c == '{') && ++depth > JSON_DEPTH_MAX)
-                        return false;
-                else if (!in_string && (c == ']' || c == '}'))
-                        depth--;
+                else if (!in_string) {
+                        bool opens = c == '[' || c == '{';
+
+                        depth += opens - (c == ']' || c == '}');
+                        values += opens || c == ',';
+                        if (depth > JSON_DEPTH_MAX || values > JSON_VALUES_MAX)
+                                return false;
+                }
         }
         return true;
 }

@@ -8,12 +8,14 @@
 
 enum {
         JSON_DEPTH_MAX = 64,
+        JSON_VALUES_MAX = 500000,
 };
 
 #define _cleanup_json_ _cleanup_(cJSON_Deletep)
 DEFINE_CLEANUP(cJSON *, cJSON_Delete)
 
-/* NULL for anything but one whole document: trailing text, a NUL in any spelling, or deep nesting. */
+/* NULL for anything but one whole document: trailing text, a NUL in any spelling, deep nesting or
+ * too many values. */
 cJSON *json_parse(const char *text, size_t size);
 char *json_format(const cJSON *json);
 

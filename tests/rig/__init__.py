@@ -9,7 +9,8 @@
         assert node.hook_runs("pre-drain")
 
 A test also fails if an agent dies unasked, ends badly on SIGTERM, or logs a sanitizer report. $MUSTER names the
-binary. Wait with `rig.wait.until(condition, what)`. See also `rig.microk8s`, `rig.eks` and `rig.kube`.
+binary. Wait with `rig.wait.until(condition, what)`. See also `rig.microk8s`, `rig.eks` and `rig.kube`;
+and for a full disk, silent DNS and a flooded queue, `rig.namespaces`, `rig.dns` and `rig.aws.flood`.
 
 World (world.py; the fixture `world`; the cluster, table, queue and topic are called "shop")
     group(name, hooks=, tags=, **template), launch(**template) outside any group, instances, tagged(key)
@@ -23,7 +24,7 @@ World (world.py; the fixture `world`; the cluster, table, queue and topic are ca
     policy (policy.py): a call outside the instance's `muster iam-policy` is denied, and fails the test
 
 Faults (aws/faults.py; `world.faults` and `instance.imds.faults`)
-    error(code, status) throttle status(http) garbage(body) drop hang lose_reply gate(after=)
+    error(code, status) throttle status(http) garbage(body) drop hang lose_reply gate(after=) reshape(shape)
     Each takes times= and a match: service=, action=, instance=, when=lambda call: call.params[...]
     Each returns a rule: wait(), hits, lift() or release(); or use it in a `with`.
 
@@ -37,7 +38,7 @@ Instance (instance.py)
     AWS: id address hostname zone state lifecycle protected tags tag() wait_lifecycle(state)
          hook(name) and wait_hook(name) give an Action: outcome, by, started, ended, heartbeats
     agent: muster(*arguments) status() log() wait_phase wait_log wait(condition, what) wait_exit
-           start_agent stop_agent kill_agent pause_agent resume_agent
+           start_agent stop_agent kill_agent pause_agent resume_agent; agent.memory() threads() descriptors()
     disk: root machine write(path, text) configure(settings) install_hook(event, name, script) hook_runs(event)
     machine: reboot power_off stop start crash(hooks=) interrupt(action, seconds) replace_root_volume forget
     imds: recommend_rebalance schedule_maintenance set_maintenance_state revoke_tokens rotate_credentials use_ipv6

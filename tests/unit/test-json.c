@@ -31,6 +31,18 @@ static void test_depth(void **state) {
         }
 }
 
+static void test_width(void **state) {
+        for (size_t items = JSON_VALUES_MAX - 1; items <= JSON_VALUES_MAX; items++) {
+                _cleanup_free_ char *text = text_repeat('0', 2 * items + 1);
+
+                for (size_t i = 0; i <= items; i++)
+                        text[2 * i] = ',';
+                text[0] = '[';
+                text[2 * items] = ']';
+                assert_int_equal(parses(text), items < JSON_VALUES_MAX);
+        }
+}
+
 static void test_getters(void **state) {
         _cleanup_json_ cJSON *json = parse("{\"a\":{\"s\":\"text\",\"t\":true,\"n\":1},\"list\":[1]}");
         char fits[5], too_small[4];
@@ -72,6 +84,7 @@ int main(void) {
         const struct CMUnitTest tests[] = {
                 cmocka_unit_test(test_whole_documents_only),
                 cmocka_unit_test(test_depth),
+                cmocka_unit_test(test_width),
                 cmocka_unit_test(test_getters),
                 cmocka_unit_test(test_integers),
                 cmocka_unit_test(test_building),

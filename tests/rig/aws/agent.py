@@ -78,10 +78,11 @@ class Agent:
 
     def memory(self) -> int:
         """Resident bytes that are not a file's."""
-        return 1024 * int(self._status("RssAnon"))
+        return 1024 * int((self._proc() / "status").read_text().partition("RssAnon:")[2].split()[0])
 
-    def threads(self) -> int:
-        return int(self._status("Threads"))
+    def threads(self) -> set[str]:
+        """The ids of all but the main one."""
+        return set(os.listdir(self._proc() / "task")) - {self._proc().name}
 
     def descriptors(self) -> int:
         return len(os.listdir(self._proc() / "fd"))
@@ -98,9 +99,6 @@ class Agent:
     def _proc(self) -> Path:
         assert self.process, "the agent was not started"
         return Path(f"/proc/{self.process.pid}")
-
-    def _status(self, key: str) -> str:
-        return (self._proc() / "status").read_text().partition(f"\n{key}:")[2].split()[0]
 
     def _notice_death(self) -> None:
         if self.unasked_exit() is not None:

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Self, TypedDict, Unpack
 
@@ -103,6 +103,16 @@ class Faults:
     def garbage(self, body: bytes = b'<\xff{"a\x00', times: int | None = None, **match: Unpack[Match]) -> Rule:
         """Answer 200 with `body`, without applying the request."""
         return self._instead("garbage", lambda _: Response(200, body), times, match)
+
+    def reshape(self, shape: Callable[[bytes], Iterable[bytes]], **match: Unpack[Match]) -> Rule:
+        """Apply the request, and send what `shape` (from rig.shapes) makes of the reply's body."""
+
+        def effect(rule: Rule, call: Call, apply: Apply) -> Response | None:
+            response = apply()
+            rule.hits.append(call)
+            return response and Response(200, wire=shape(response.body))
+
+        return self._add(Rule(shape.__name__, effect, None, match))
 
     def drop(self, times: int | None = None, **match: Unpack[Match]) -> Rule:
         """Close the connection without applying the request."""

@@ -5,7 +5,7 @@ import select
 import socket
 import ssl
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from email.utils import formatdate
 from http.client import responses
@@ -34,6 +34,7 @@ class Response:
     body: bytes = b""
     content_type: str = "text/plain"
     headers: dict[str, str] = field(default_factory=dict)
+    wire: Iterable[bytes] | None = None  # sent in place of all that, and then the connection is closed
 
 
 Handler = Callable[[Request], Response | None]  # None closes the connection without a reply
@@ -70,8 +71,9 @@ class Server:
             self._connections.add(connection)
             with connection.makefile("rb") as stream:
                 while (request := _read(stream, connection)) and (response := self._handler(request)):
-                    connection.sendall(self._encode(response))
-                    if request.headers.get("connection") == "close":
+                    for piece in response.wire or [self._encode(response)]:
+                        connection.sendall(piece)
+                    if response.wire or request.headers.get("connection") == "close":
                         break
         except OSError:
             pass  # clients are killed at any instant
