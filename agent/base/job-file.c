@@ -87,7 +87,8 @@ static int job_file_put(const JobFile *file, const cJSON *state) {
 
         if (strlen(text) > JOB_FILE_MAX)
                 return -E2BIG;
-        if (ftruncate(file->fd, 0) < 0 || lseek(file->fd, 0, SEEK_SET) < 0)
+        /* Not to nothing: on a full disk, another writer could take the block that this would free. */
+        if (ftruncate(file->fd, 1) < 0 || lseek(file->fd, 0, SEEK_SET) < 0)
                 return -errno;
         return fd_write_all(file->fd, text, strlen(text));
 }
@@ -134,6 +135,12 @@ int job_file_put_outcome(const JobFile *file, const Outcome *outcome) {
         cJSON_AddBoolToObject(state, "truncated", outcome->truncated);
 
         int r = job_file_put(file, state);
+        if (r == -ENOSPC) { /* how it ended matters more than what it said */
+                cJSON_DeleteItemFromObjectCaseSensitive(state, "output");
+                cJSON_DeleteItemFromObjectCaseSensitive(state, "errors");
+                cJSON_ReplaceItemInObjectCaseSensitive(state, "truncated", cJSON_CreateTrue());
+                r = job_file_put(file, state);
+        }
         (void) unlink(file->path);
         return r;
 }

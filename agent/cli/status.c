@@ -29,6 +29,8 @@ static int status_read(cJSON **ret) {
 
         int r = file_read(path, STATUS_SIZE_MAX, &text, &size);
         _cleanup_json_ cJSON *json = json_parse(text, size);
+        if (r == -ENOENT && fd >= 0)
+                return -ENODATA;
         if (!json_string(json, "phase"))
                 return r < 0 ? r : -EBADMSG;
 
@@ -140,6 +142,9 @@ int verb_status(int argc, char **argv) {
         int r = status_read(&json);
         if (r == -ENOENT)
                 log_error("The daemon is not running. Start it with: systemctl start muster");
+        else if (r == -ENODATA)
+                log_error("The daemon is running, but has written no status. If %s%s is full, free some space.",
+                          root_get(), RUNTIME_DIR);
         else if (r < 0)
                 log_error_errno(r, "Cannot read %s%s: %m", root_get(), STATUS_FILE);
         if (r < 0)

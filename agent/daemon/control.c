@@ -74,6 +74,8 @@ static void client_serve(Client *client, const char *request) {
                         bool ok = core_obey(d->core, clock_boottime(), (Verb) (verb - verbs), reply);
 
                         daemon_flush(d); /* so that the order is saved before it is confirmed */
+                        if (ok && d->state_file.stale)
+                                TEXT_APPEND(reply, " A restart would forget this. %s", d->state_file.trouble);
                         client_answer(client, ok, reply, NULL);
                         return;
                 }

@@ -42,13 +42,10 @@ static void daemon_save(Daemon *d) {
         const Saved *saved = core_saved(d->core);
 
         /* NOLINTNEXTLINE(bugprone-suspicious-memory-comparison,cert-exp42-c,cert-flp37-c): a byte copy */
-        if (!saved || (d->save_error == 0 && memcmp(saved, &d->on_disk, sizeof *saved) == 0))
+        if (!saved || (!vital_file_is_due(&d->state_file) && memcmp(saved, &d->on_disk, sizeof *saved) == 0))
                 return;
 
-        int r = state_save(saved, d->boot_id);
-        if (r < 0 && r != d->save_error)
-                log_error_errno(r, "Cannot write %s%s: %m", root_get(), STATE_FILE);
-        d->save_error = r;
+        state_save(&d->state_file, saved, d->boot_id);
         memcpy(&d->on_disk, saved, sizeof *saved);
 }
 
@@ -148,21 +145,26 @@ static int on_signal(sd_event_source *source, const struct signalfd_siginfo *inf
         return 0;
 }
 
+static int log_cannot_create(int error, const char *path) {
+        return log_error_errno(error, "Cannot create %s: %m. %s.", path,
+                               error == -ENOSPC ? "Free some space" : "The daemon must run as root");
+}
+
 static int daemon_lock(void) {
         _cleanup_free_ char *runtime = root_path(RUNTIME_DIR), *state = root_path(STATE_DIR);
         _cleanup_free_ char *path = root_path(LOCK_FILE);
 
         int r = directory_make(runtime, 0755);
         if (r < 0)
-                return log_error_errno(r, "Cannot create %s: %m. The daemon must run as root.", runtime);
+                return log_cannot_create(r, runtime);
         r = directory_make(state, 0700);
-        if (r < 0)
-                return log_error_errno(r, "Cannot create %s: %m. The daemon must run as root.", state);
+        if (r < 0 && r != -ENOSPC)
+                return log_cannot_create(r, state);
 
         /* Not readable by others, or any user could take a read lock and keep the daemon from starting. */
         int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
         if (fd < 0)
-                return log_error_errno(errno, "Cannot open %s: %m. The daemon must run as root.", path);
+                return log_cannot_create(-errno, path);
         if (fcntl(fd, F_OFD_SETLK, &(struct flock){ .l_type = F_WRLCK }) < 0) {
                 closep(&fd);
                 return log_error_errno(EBUSY, "Another muster daemon is running here; see `muster status`.");

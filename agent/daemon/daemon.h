@@ -8,6 +8,7 @@
 #include "core/core.h"
 #include "daemon/metrics.h"
 #include "daemon/shipper.h"
+#include "daemon/vital-file.h"
 
 #define STATUS_FILE RUNTIME_DIR "/status.json"
 #define LOCK_FILE RUNTIME_DIR "/daemon.lock"
@@ -32,7 +33,7 @@ typedef struct Daemon {
         Shipper *shipper; /* NULL without log.cloudwatch_group */
 
         Saved on_disk;
-        int save_error;
+        VitalFile state_file, status_file;
         char *published;
         Metrics metrics;
 

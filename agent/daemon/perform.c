@@ -10,7 +10,6 @@
 #include "base/log.h"
 #include "base/strv.h"
 #include "daemon/joule.h"
-#include "daemon/state.h"
 #include "daemon/table.h"
 #include "kube/node.h"
 #include "kube/pod.h"
@@ -53,12 +52,12 @@ static void addon_next(void *userdata, const Result *r) {
                                            (Done){ addon_next, TAKE_PTR(relay) });
 }
 
+/* It fails even if the reserve took the state: what follows would need room too. */
 static void perform_save(Daemon *d, Done done) {
-        if (d->save_error < 0)
-                done_fail(done, -EIO, "Cannot write %s%s: %s. Free some space, or repair the disk.", root_get(),
-                          STATE_FILE, strerror(-d->save_error));
-        else
+        if (isempty(d->state_file.trouble))
                 done_ok(done);
+        else
+                done_fail(done, -EIO, "%s", d->state_file.trouble);
 }
 
 /* Nothing awaits the calls that follow from a message. Were they slow, each batch would add to their sockets. */

@@ -195,11 +195,11 @@ int state_decode(const cJSON *json, const Moment *now, Saved *ret) {
         return 0;
 }
 
-int state_save(const Saved *saved, const char *boot_id) {
+void state_save(VitalFile *file, const Saved *saved, const char *boot_id) {
         _cleanup_json_ cJSON *json = state_encode(saved, &(Moment){ boot_id, clock_boottime(), clock_realtime() });
-        _cleanup_free_ char *path = root_path(STATE_FILE), *text = json_format(json);
+        _cleanup_free_ char *text = json_format(json);
 
-        return file_write_atomic(path, text, 0600);
+        vital_file_write(file, STATE_FILE, text, 0600);
 }
 
 int state_load(const char *boot_id, Saved *ret) {

@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "base/json.h"
 #include "core/saved.h"
+#include "daemon/vital-file.h"
 
 #define STATE_FILE STATE_DIR "/state.json"
 
@@ -18,6 +19,6 @@ cJSON *state_encode(const Saved *saved, const Moment *now);
 /* -EPROTONOSUPPORT for a later format, -EBADMSG for anything else that is wrong. */
 int state_decode(const cJSON *json, const Moment *now, Saved *ret);
 
-int state_save(const Saved *saved, const char *boot_id);
+void state_save(VitalFile *file, const Saved *saved, const char *boot_id);
 /* Without a usable file, `ret` is zeroed. An error is logged, and means that the daemon must not start. */
 int state_load(const char *boot_id, Saved *ret);

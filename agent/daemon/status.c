@@ -1,11 +1,13 @@
 /* Publishes the core's status: as a file, which outlives the daemon, and as one line to systemd. */
 
 #include <inttypes.h>
+#include <string.h>
 #include <systemd/sd-daemon.h>
 
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/log.h"
+#include "base/strv.h"
 #include "daemon/daemon.h"
 
 enum {
@@ -80,8 +82,16 @@ static void status_notify(const Status *status) {
 void status_publish(Daemon *d) {
         static const Saved nothing;
         const Saved *saved = core_saved(d->core) ? core_saved(d->core) : &nothing;
-        const Status s = core_status(d->core);
+        Status s = core_status(d->core);
         const MessageCounts *m = &s.messages;
+        char errors[3 * REASON_SIZE];
+
+        /* The core hears of a full disk only when a step waits for it. */
+        TEXT_SET(errors, s.last_error);
+        STRV_FOREACH(trouble, STRV_MAKE(d->state_file.trouble, d->status_file.trouble))
+                if (!strstr(errors, *trouble))
+                        TEXT_APPEND(errors, "%s%s", isempty(errors) ? "" : " ", *trouble);
+        s.last_error = errors;
 
         /* This runs after every poll, and nearly always finds nothing new. */
         _cleanup_free_ char *digest =
@@ -89,16 +99,14 @@ void status_publish(Daemon *d) {
                           s.plan ? s.plan->edition + 1 : 0, MIN(s.deadline, USEC_NEVER / 2), s.next_retry,
                           m->handled + m->foreign + m->test + m->unparsable, saved->instance, saved->group,
                           saved->cluster, saved->node, s.leader_id, s.reason, s.waiting_for, s.last_error);
-        if (streq(digest, d->published))
+        if (streq(digest, d->published) && !vital_file_is_due(&d->status_file))
                 return;
         free(d->published);
         d->published = TAKE_PTR(digest);
 
         _cleanup_json_ cJSON *json = status_encode(d, &s, saved);
-        _cleanup_free_ char *path = root_path(STATUS_FILE), *text = json_format(json);
-        int r = file_write_atomic(path, text, 0644);
-        if (r < 0)
-                log_warning_errno(r, "Cannot write %s: %m", path);
+        _cleanup_free_ char *text = json_format(json);
+        vital_file_write(&d->status_file, STATUS_FILE, text, 0644);
 
         log_set_field("MUSTER_PHASE", phase_to_string(s.phase));
         status_notify(&s);

@@ -96,6 +96,20 @@ static void test_damage_is_kept_aside(void **state) {
         }
 }
 
+static void test_a_file_torn_anywhere_is_refused(void **state) {
+        const Moment now = { "boot-a", HOUR, booted + HOUR };
+        Saved saved;
+
+        for (size_t kept = 0; kept < strlen(format_1); kept++) {
+                char zeroed[sizeof format_1] = "";
+
+                memcpy(zeroed, format_1, kept);
+                _cleanup_json_ cJSON *cut = json_parse(zeroed, kept), *padded = json_parse(zeroed, strlen(format_1));
+                assert_int_equal(state_decode(cut, &now, &saved), -EBADMSG);
+                assert_int_equal(state_decode(padded, &now, &saved), -EBADMSG);
+        }
+}
+
 static void test_a_later_format_is_left_alone(void **state) {
         Saved saved;
 
@@ -113,6 +127,7 @@ int main(void) {
                 cmocka_unit_test(test_a_stepped_clock_moves_no_deadline),
                 cmocka_unit_test(test_deadlines_follow_the_calendar_through_a_reboot),
                 cmocka_unit_test(test_keys_may_be_missing_or_unknown),
+                cmocka_unit_test(test_a_file_torn_anywhere_is_refused),
                 scratch_test(test_damage_is_kept_aside),
                 scratch_test(test_a_later_format_is_left_alone),
         };
