@@ -13,6 +13,7 @@
 #include "base/strv.h"
 
 enum {
+        ERRNO_MAX = 4095,
         JOB_NAME_MAX = 100,
         JOB_FILE_MAX = 1024 * 1024, /* both outputs fit, with every byte escaped */
 };
@@ -153,12 +154,19 @@ bool job_state_is_overdue(const cJSON *state) {
         return clock_boottime() > json_integer(json_at(state, "deadline"), USEC_NEVER);
 }
 
+/* A cast would turn some nonsense into 0, which is success. */
+static int int_within(const cJSON *json, int low, int high, int fallback) {
+        int64_t value = json_integer(json, fallback);
+
+        return value >= low && value <= high ? (int) value : fallback;
+}
+
 Outcome job_state_outcome(const cJSON *state) {
         const char *output = json_string(state, "output"), *errors = json_string(state, "errors");
 
         return (Outcome){
-                .error = (int) json_integer(json_at(state, "error"), -EOWNERDEAD),
-                .status = (int) json_integer(json_at(state, "status"), -1),
+                .error = int_within(json_at(state, "error"), -ERRNO_MAX, 0, -EOWNERDEAD),
+                .status = int_within(json_at(state, "status"), 0, UINT8_MAX, -1),
                 .output = output ? output : "",
                 .errors = errors ? errors : "",
                 .truncated = json_true(state, "truncated"),

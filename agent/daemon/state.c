@@ -14,6 +14,10 @@ enum {
 
 #define CALENDAR_MS_MAX (INT64_C(1) << 44) /* five centuries, and far from any overflow */
 
+/* What is written stays within what is read, or one odd reply would make the whole file count as damaged. */
+#define TIME_MAX INT64_C(9000000000000000) /* about the last of JSON's exact numbers */
+#define SPAN_MAX (48 * USEC_PER_HOUR)
+
 typedef enum FieldKind {
         FIELD_BOOL,
         FIELD_TEXT,
@@ -106,10 +110,11 @@ static cJSON *field_encode(const Field *field, const void *value) {
         case FIELD_ENUM:
                 return cJSON_CreateString(field->names[*(const int *) value]);
         case FIELD_SPAN:
+                return cJSON_CreateNumber((double) MIN(*(const usec_t *) value, SPAN_MAX));
         case FIELD_TIME:
                 break;
         }
-        return cJSON_CreateNumber((double) *(const usec_t *) value);
+        return cJSON_CreateNumber((double) CLAMP(*(const usec_t *) value, -TIME_MAX, TIME_MAX));
 }
 
 cJSON *state_encode(const Saved *saved, const Moment *now) {
@@ -148,7 +153,7 @@ static bool field_decode(const Field *field, const cJSON *json, usec_t shift, vo
                 return false;
         case FIELD_SPAN:
                 *(usec_t *) value = number;
-                return number >= 0 && number <= 48 * USEC_PER_HOUR;
+                return number >= 0 && number <= SPAN_MAX;
         case FIELD_TIME:
                 break;
         }

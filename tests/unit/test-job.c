@@ -189,6 +189,16 @@ static void test_systemd_without_a_bus(void **state) {
         assert_false(file_exists(SCRATCH(JOB_PATH)));
 }
 
+static void test_nonsense_is_no_outcome(void **state) {
+        STRV_FOREACH(text, STRV_MAKE("{\"error\":4294967296,\"status\":4294967296}", "{\"error\":-2147483648}",
+                                     "{\"error\":1}")) {
+                _cleanup_json_ cJSON *json = json_parse(*text, strlen(*text));
+
+                assert_int_equal(job_state_outcome(json).error, -EOWNERDEAD);
+                assert_int_equal(job_state_outcome(json).status, -1);
+        }
+}
+
 int main(int argc, char **argv) {
         const struct CMUnitTest tests[] = {
                 children_test(test_outcome_and_nothing_stays),
@@ -200,6 +210,7 @@ int main(int argc, char **argv) {
                 children_test(test_supervisor_dies),
                 children_test(test_supervisor_hangs),
                 children_test(test_cancel),
+                cmocka_unit_test(test_nonsense_is_no_outcome),
                 children_test(test_what_a_crash_left),
                 children_test(test_systemd_without_a_bus),
         };

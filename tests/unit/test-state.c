@@ -72,6 +72,18 @@ static void test_keys_may_be_missing_or_unknown(void **state) {
         assert_true(saved.standing == STANDING_OUTSIDE && !saved.was_ready);
 }
 
+static void test_whatever_is_written_can_be_read(void **state) {
+        const Moment now = { "boot-a", HOUR, booted + HOUR };
+        const usec_t century = 876000 * HOUR;
+        Saved saved = { "i-1", .hooks.launch = century, .maintenance = { -50 * century, 50 * century } };
+        _cleanup_json_ cJSON *json = state_encode(&saved, &now);
+        _cleanup_free_ char *text = json_format(json);
+
+        assert_int_equal(decode(text, &now, &saved), 0);
+        assert_int_equal(saved.hooks.launch, 48 * HOUR);
+        assert_true(saved.maintenance.since < -2 * century && saved.maintenance.until > 2 * century);
+}
+
 static void test_damage_is_kept_aside(void **state) {
         static const char *const damaged[] = {
                 "",
@@ -128,6 +140,7 @@ int main(void) {
                 cmocka_unit_test(test_deadlines_follow_the_calendar_through_a_reboot),
                 cmocka_unit_test(test_keys_may_be_missing_or_unknown),
                 cmocka_unit_test(test_a_file_torn_anywhere_is_refused),
+                cmocka_unit_test(test_whatever_is_written_can_be_read),
                 scratch_test(test_damage_is_kept_aside),
                 scratch_test(test_a_later_format_is_left_alone),
         };
