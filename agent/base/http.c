@@ -141,11 +141,7 @@ static void transfer_deliver(Transfer *t) {
 
         curl_easy_getinfo(t->curl, CURLINFO_RESPONSE_CODE, &status);
         reply.status = (unsigned) status;
-
-        const char *date = http_reply_header(&reply, "Date");
-        time_t seconds = date ? curl_getdate(date, NULL) : 0;
-        if (seconds > 0 && seconds < USEC_NEVER / USEC_PER_SEC)
-                reply.date = seconds * USEC_PER_SEC;
+        reply.date = http_date_parse(http_reply_header(&reply, "Date"));
 
         t->abandoned = true; /* so that the callback cannot cancel it */
         t->on_reply(t->userdata, &reply);
@@ -486,6 +482,12 @@ const char *http_reply_header(const HttpReply *reply, const char *name) {
                 if (strncasecmp(header->data, name, n) == 0 && header->data[n] == ':')
                         return header->data + n + 1 + strspn(header->data + n + 1, " \t");
         return NULL;
+}
+
+usec_t http_date_parse(const char *text) {
+        time_t seconds = text ? curl_getdate(text, NULL) : 0;
+
+        return seconds > 0 && seconds < USEC_NEVER / USEC_PER_SEC ? seconds * USEC_PER_SEC : 0;
 }
 
 char *url_encode(const char *text) {

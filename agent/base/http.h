@@ -54,5 +54,8 @@ void http_cancel(Http *http, const void *userdata);
 
 const char *http_reply_header(const HttpReply *reply, const char *name);
 
+/* A Date header, since the epoch; 0 for NULL or nonsense. */
+usec_t http_date_parse(const char *text);
+
 /* Percent-encodes all but the unreserved characters of RFC 3986. */
 char *url_encode(const char *text);

@@ -89,13 +89,6 @@ static void request_check(const HttpRequest *request) {
                 CHECK(!strpbrk(request->body, " \r\n"));
 }
 
-/* As http.c does it. */
-static usec_t date_parse(const char *text) {
-        time_t seconds = text ? curl_getdate(text, NULL) : 0;
-
-        return seconds > 0 && seconds < USEC_NEVER / USEC_PER_SEC ? seconds * USEC_PER_SEC : 0;
-}
-
 void __wrap_http_send(Http *client, const HttpRequest *request, HttpCallback callback, void *userdata) {
         const Part *part = part_take();
         HttpReply reply = { .error = -ECANCELED, .message = "no reply", .body = "" };
@@ -107,7 +100,7 @@ void __wrap_http_send(Http *client, const HttpRequest *request, HttpCallback cal
                 header.data += strspn(header.data, " ");
                 reply = (HttpReply){ .status = (unsigned) status, .body = part->body, .size = part->size };
                 reply.headers = &header;
-                reply.date = date_parse(http_reply_header(&reply, "Date"));
+                reply.date = http_date_parse(http_reply_header(&reply, "Date"));
         } else if (part)
                 reply.error = streq(part->label, "too-large") ? -EFBIG : -ETIMEDOUT;
         callback(userdata, &reply);
