@@ -68,10 +68,12 @@ const char *config_section_find(const char *name, char error[REASON_SIZE]) {
         const char *nearest = config_keys[0].section;
 
         FOREACH(key, config_keys, n_config_keys)
+                if (strcasecmp(name, key->section) == 0)
+                        return key->section;
+
+        FOREACH(key, config_keys, n_config_keys)
                 if (spelling_distance(name, key->section) < spelling_distance(name, nearest))
                         nearest = key->section;
-        if (strcasecmp(name, nearest) == 0)
-                return nearest;
         text_format(error, REASON_SIZE, "unknown section [%s]; the nearest is [%s]", name, nearest);
         return NULL;
 }
@@ -80,6 +82,10 @@ const ConfigKey *config_key_find(const char *section, const char *name, char err
         const char *dot = strrchr(name, '.'), *bare = dot ? dot + 1 : name;
         const ConfigKey *nearest = config_keys;
         size_t least = SIZE_MAX;
+
+        FOREACH(key, config_keys, n_config_keys)
+                if (streq(section, key->section) && strcasecmp(name, key->name) == 0)
+                        return key;
 
         /* Of two keys that are equally near, the one in this section wins. */
         FOREACH(key, config_keys, n_config_keys) {
@@ -90,8 +96,6 @@ const ConfigKey *config_key_find(const char *section, const char *name, char err
                         nearest = key;
                 }
         }
-        if (least == 0 && !dot)
-                return nearest;
 
         if (least > 1 || dot) {
                 text_format(error, REASON_SIZE, "unknown key \"%s\"; the nearest is \"%s\" in [%s]", name,
