@@ -6,7 +6,6 @@
 #include "base/environment.h"
 #include "base/file.h"
 #include "base/label.h"
-#include "base/log.h"
 #include "fuzz.h"
 
 static char *config_text(const Config *config) {
@@ -34,18 +33,9 @@ static void check_reprint(const Config *config) {
         }
 }
 
-static void on_log(void *userdata, const char *severity, const char *text) {
-        bool *has_error = userdata;
-
-        *has_error |= startswith(severity, "error") != NULL;
-        for (const char *c = text; *c; c++)
-                CHECK((unsigned char) *c >= ' ');
-}
-
 static void files(void) {
         _cleanup_(config_done) Config config = { 0 };
         _cleanup_free_ Label *labels = NULL, *taints = NULL;
-        bool has_error = false;
         size_t n;
 
         file_take(CONFIG_DIR "/muster.conf");
@@ -53,10 +43,8 @@ static void files(void) {
         while (part_take())
                 continue;
 
-        log_set_copier(on_log, &has_error);
         int r = config_load(&config);
-        log_set_copier(NULL, NULL);
-        CHECK(has_error == (r < 0));
+        CHECK(outside_logged_error() == (r < 0));
         if (r < 0)
                 return;
 

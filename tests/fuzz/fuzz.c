@@ -25,7 +25,7 @@ int LLVMFuzzerInitialize(int *argc, char ***argv);
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 void check_failed(const char *file, int line, const char *property) {
-        /* Not to stderr, which is closed so that the daemon's log does not drown the report. */
+        /* Not to stderr, which is closed so that the commands' output does not drown the report. */
         __sanitizer_report_error_summary(xasprintf("%s:%d: this does not hold: %s", file, line, property));
         abort();
 }

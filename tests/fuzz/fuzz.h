@@ -79,5 +79,7 @@ void file_take(const char *path);
 /* Of a file below the root, with a space for each NUL. */
 char *file_text(const char *path);
 
+bool outside_logged_error(void);
+
 /* Undoes what an operation has left. */
 void outside_reset(void);

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <ftw.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -13,6 +14,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/job.h"
+#include "base/log.h"
 #include "base/strv.h"
 #include "daemon/socket.h"
 #include "fuzz.h"
@@ -29,6 +31,7 @@ WRAP(fsync);
 WRAP(http_pause);
 WRAP(http_send);
 WRAP(job_run);
+WRAP(log_full);
 WRAP(process_run);
 WRAP(random_u64);
 WRAP(setenv);
@@ -36,6 +39,7 @@ WRAP(setenv);
 static Http *http;
 static Imds *imds;
 static Aws *aws;
+static bool error_logged;
 
 usec_t __wrap_clock_boottime(void) {
         return FUZZ_BOOTTIME;
@@ -55,6 +59,27 @@ int __wrap_control_socket_connect(void) {
 
 int __wrap_fsync(int fd) {
         return 0;
+}
+
+/* The real log counts its entries, which would carry over from one input to the next. */
+int __wrap_log_full(int level, int error, const char *format, ...) {
+        char line[REASON_SIZE];
+        va_list ap;
+
+        errno = abs(error);
+        va_start(ap, format);
+        vsnprintf(line, sizeof line, format, ap);
+        va_end(ap);
+
+        _cleanup_free_ char *text = text_printable(line);
+        for (const char *c = text; *c; c++)
+                CHECK((unsigned char) *c >= ' ');
+        error_logged |= level <= LOG_ERR;
+        return -abs(error);
+}
+
+bool outside_logged_error(void) {
+        return error_logged;
 }
 
 /* An environment file's variables are checked, and never set. */
@@ -165,6 +190,7 @@ char *file_text(const char *path) {
 }
 
 void outside_reset(void) {
+        error_logged = false;
         if (!aws)
                 return;
         aws_free(TAKE_PTR(aws));
