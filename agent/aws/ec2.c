@@ -6,10 +6,12 @@
 #include "aws/valid.h"
 #include "base/label.h"
 
-/* EC2 takes 200 filter values a call. Only one page is ever held as XML. */
-#define PAGE_SIZE "100"
+/* A whole page is held as XML, so it is short where much may match. But EC2 may cut pages before it filters, and then
+ * short ones cost a call for every hundred instances in the region, however few match. */
+#define PAGE_IF_MANY_MATCH "100"
+#define PAGE_IF_FEW_MATCH "1000"
 enum {
-        VALUES_PER_REQUEST = 100,
+        VALUES_PER_REQUEST = 100, /* EC2 takes 200 filter values a call */
 };
 
 static const QueryType describe = { AWS_EC2, "DescribeInstances", ec2_decode_instances, .long_pages = true };
@@ -107,16 +109,17 @@ static void filter_add_value(Query *query, const char *list, size_t index, const
         query_add_nth(query, list, index, escaped);
 }
 
-static void describe_begin(Query *query, const char *resource, const char *filter) {
+static void describe_begin(Query *query, const char *resource, const char *filter, const char *page_size) {
         query_begin(query, resource);
-        query_add(query, "MaxResults", PAGE_SIZE);
+        query_add(query, "MaxResults", page_size);
         query_add(query, "Filter.1.Name", filter);
 }
 
 static void describe_by_id(Query *query, const char *filter, const InstanceId *ids, size_t n, Done done) {
         for (size_t i = 0; i < n; i++) {
                 if (i % VALUES_PER_REQUEST == 0)
-                        describe_begin(query, n == 1 ? ids[0].text : "the cluster's instances", filter);
+                        describe_begin(query, n == 1 ? ids[0].text : "the cluster's instances", filter,
+                                       PAGE_IF_FEW_MATCH);
                 filter_add_value(query, "Filter.1.Value", i % VALUES_PER_REQUEST, ids[i].text);
         }
         query_run(query, done);
@@ -174,7 +177,7 @@ void ec2_private_dns_name(Aws *aws, const char *instance, Done done) {
 static void describe_begin_tagged(Query *query, const char *resource, const char *filter, const char *const *keys) {
         static const char *const states[] = { "pending", "running", "shutting-down", "stopping", "stopped" };
 
-        describe_begin(query, resource, filter);
+        describe_begin(query, resource, filter, streq(keys[0], TAG_LEADER) ? PAGE_IF_FEW_MATCH : PAGE_IF_MANY_MATCH);
         query_add(query, "Filter.2.Name", "tag-key");
         for (size_t i = 0; keys[i]; i++)
                 filter_add_value(query, "Filter.2.Value", i, keys[i]);

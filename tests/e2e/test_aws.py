@@ -4,8 +4,10 @@ import pytest
 from scenes import in_service, leader
 
 from rig.aws import tls
+from rig.aws.ec2 import Record
 from rig.aws.imds import TARGET_STATE
 from rig.aws.server import Response, Server
+from rig.instance import new_instance_id
 
 TABLE = {"coordination.mode": "table"}
 
@@ -178,6 +180,16 @@ def test_every_page_is_read(world):
     assert world.tagged("muster:leader") == [node]
     for action in ("DescribeInstances", "DescribeAutoScalingGroups"):
         assert world.calls(action=action, when=lambda call: "NextToken" in call.params)
+
+
+def test_a_crowded_region_costs_the_leader_no_more_pages(world):
+    for _ in range(900):
+        record = Record(new_instance_id(), "127.0.0.2", "us-east-1a", world.clock.now(), spot=False)
+        world.ec2.records[record.id] = record
+
+    leading(world).wait_calls(2, action="DescribeInstances")
+
+    assert not world.calls(action="DescribeInstances", when=lambda call: "NextToken" in call.params)
 
 
 @pytest.mark.parametrize("skew", [-3600, 3600])
