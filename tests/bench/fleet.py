@@ -1,0 +1,105 @@
+"""The cluster that the subjects share: three control-plane nodes with default settings, and AWS over TLS."""
+
+import itertools
+import os
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+from bench.figures import check
+from rig.aws.group import Group
+from rig.instance import Instance
+from rig.kube import ServerPool
+from rig.microk8s import MicroK8s
+from rig.wait import until
+from rig.world import World
+
+# The rig shortens these for its tests.
+DEFAULTS: dict[str, str | None] = {"coordination.lease": None, "coordination.reconcile": None}
+PATIENCE = 300
+
+
+@contextmanager
+def open_rig() -> Iterator[tuple[World, MicroK8s]]:
+    """As in a test, an agent that dies unasked or a call outside its policy is a failure."""
+    with (
+        tempfile.TemporaryDirectory() as directory,
+        World() as world,
+        closing(ServerPool(Path(directory))) as pool,
+        closing(MicroK8s(pool, world.timeline)) as microk8s,
+    ):
+        world.use_tls()
+        try:
+            yield world, microk8s
+        except AssertionError as error:
+            error.add_note("\n".join(map(str, world.timeline.entries[-40:])))
+            raise
+        finally:
+            problems = world.shut_down()
+    check(not problems, f"nothing went wrong in the rig: {problems}")
+
+
+def in_service(nodes: list[Instance]) -> list[Instance]:
+    for node in nodes:
+        check(node.wait_hook("muster-launch", PATIENCE).outcome == "CONTINUE", f"{node} completed its launch hook")
+        node.wait_lifecycle("InService")
+    return nodes
+
+
+class Fleet:
+    def __init__(self, world: World, microk8s: MicroK8s) -> None:
+        self.world, self.microk8s = world, microk8s
+        self._serial = itertools.count(1)
+        self._freed: list[str] = []
+        self._trust_front()
+        microk8s.proxy_refresh = 30
+        microk8s.pool.warm()
+        self.control = in_service(world.group("control", image=microk8s, settings=DEFAULTS).scale(3))
+        self.kube = microk8s.cluster.kube
+        microk8s.cluster.wait_voters(3)
+        self.settle()
+
+    def leader(self) -> Instance:
+        """The one running agent that says so, holds the lease and carries the tag."""
+
+        def agreed() -> Instance | None:
+            claiming = [node for node in self.control if node.agent.running and node.status().get("leader")]
+            if len(claiming) != 1 or "muster:leader" not in claiming[0].tags:
+                return None
+            return claiming[0] if claiming[0].id == (self.world.table.get("lease") or {}).get("holder") else None
+
+        return until(agreed, "one leader", PATIENCE)
+
+    def workers(self, **options: Any) -> Group:
+        """A new, empty group."""
+        settings = DEFAULTS | {"cluster.role": "worker"}
+        return self.world.group(f"workers-{next(self._serial)}", image=self.microk8s, settings=settings, **options)
+
+    def launch(self, group: Group, count: int, **options: Any) -> list[Instance]:
+        """A subnet has too few addresses for a whole run, so those of dismissed workers are used again."""
+        return [group.launch(address=self._freed.pop() if self._freed else None, **options) for _ in range(count)]
+
+    def dismiss(self, group: Group) -> None:
+        """End a group's workers, so that they do not load the machine during the next measure."""
+        group.delete(force=True)
+        until(lambda: group.deleted and len(self.kube.nodes()) == len(self.control), "the workers to go", PATIENCE)
+        for node in group.launched:
+            host = self.microk8s.host(node.machine)
+            host.cluster.remove(host)
+            self._freed.append(node.address)
+        self.settle()
+
+    def settle(self) -> None:
+        until(lambda: self.world.queue.depth() == 0, "the leader to empty the queue", PATIENCE)
+
+    def _trust_front(self) -> None:
+        """Through the system's store, as on a real node. The rig would name its authority in AWS_CA_BUNDLE."""
+        front, store = self.world.front, Path(os.environ["BENCH_TRUST_STORE"])
+        assert front.ca_file
+        shutil.copy(front.ca_file, store / "rig.pem")
+        subprocess.run(["openssl", "rehash", store], check=True, capture_output=True, timeout=60)
+        front.ca_file = None

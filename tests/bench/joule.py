@@ -1,0 +1,109 @@
+"""A checkout of Joule in a rig of its own, for the measures that apply to it."""
+
+import math
+import random
+import statistics
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+from bench import usage
+from bench.figures import Figure, Measure, check, spread
+from bench.fleet import open_rig
+from rig.instance import Instance
+from rig.microk8s import MicroK8s
+from rig.wait import until
+from rig.world import World
+
+SINGLES = 11
+ROUNDS = 3
+POLL = 6.0
+SYSTEM_BUNDLE = Path("/etc/ssl/certs/ca-certificates.crt")
+SUDO = """\
+#!/bin/sh
+# The rig's microk8s has no kubectl, which Joule runs after a join to label its Node.
+[ "$2" = kubectl ] || exec "$@"
+"""
+
+
+class Stack:
+    """Joule's own arrangement: one group that is named as the queue, no hooks, and a first node that is tagged."""
+
+    def __init__(self, checkout: Path, world: World, microk8s: MicroK8s) -> None:
+        self.world, self._checkout, self._microk8s = world, checkout, microk8s
+        self._group = world.group(world.queue.name, hooks=[], image=microk8s, start_agent=False)
+        self._group.notifies = False  # `admit` chooses the moment
+        microk8s.fail("join", "", exit_code=0, times=math.inf)  # at once, and without effect
+        assert world.front.ca_file
+        world.front.ca_file.write_text(SYSTEM_BUNDLE.read_text() + world.front.ca_file.read_text())
+        (self.first,) = self.boot(1)
+        self.first.tag("joule:enrolled", "1")
+
+    def boot(self, count: int) -> list[Instance]:
+        nodes = [self._group.launch() for _ in range(count)]
+        launcher = str(Path(__file__).with_name("joule_launcher.py"))
+        for node in nodes:
+            node.write("bin/sudo", SUDO, 0o755)
+            node.agent.start(
+                [sys.executable, "-BP", launcher, "--provider=aws", "--applications=microk8s"],
+                node.environment()
+                | {
+                    "PATH": f"{node.root}/bin:{node.root}/snap/bin:/usr/bin:/bin",
+                    "HOME": str(node.root),
+                    "PYTHONPATH": str(self._checkout),
+                },
+            )
+        for node in nodes:
+            node.wait(partial(self.world.calls, instance=node, action="ReceiveMessage"), "Joule's first poll")
+        return nodes
+
+    def admit(self, nodes: list[Instance]) -> float:
+        """Seconds from the launch notifications, which are Joule's join requests, until the last join has started."""
+        time.sleep(POLL * random.random())
+        asked = time.monotonic()
+        for node in nodes:
+            self.world.queue.publish(self._group.messages.notification("LAUNCH", node.id, "", node.zone))
+        until(lambda: all("joule:enrolled" in node.tags for node in nodes), "Joule's nodes to join", 120)
+        joins = [self._microk8s.joins(node.machine)[0] for node in nodes]
+        issued = "".join(command.output for command in self._microk8s.commands("add-node"))
+        check(all(join.argv[2] in issued for join in joins), "each join had a token from `microk8s add-node`")
+        return max(join.start for join in joins) - asked
+
+
+@contextmanager
+def _open_stack(checkout: Path) -> Iterator[Stack]:
+    with open_rig() as (world, microk8s):
+        yield Stack(checkout, world, microk8s)
+
+
+def joins(checkout: Path) -> Iterator[Figure]:
+    with _open_stack(checkout) as stack:
+        for which, count, times in ((Measure.JOIN, 1, SINGLES), (Measure.JOIN_10, 10, ROUNDS)):
+            samples = []
+            for _ in range(times):
+                nodes = stack.boot(count)
+                samples.append(stack.admit(nodes))
+                for node in nodes:
+                    node.power_off()
+            yield Figure(which, statistics.median(samples), spread(samples), of="Joule")
+
+
+def idle(checkout: Path) -> Iterator[Figure]:
+    """Joule has neither leader nor workers: every node does the same."""
+    with _open_stack(checkout) as stack:
+        nodes = stack.boot(2)
+        stack.admit(nodes)
+        nodes.append(stack.first)
+        until(lambda: stack.world.queue.depth() == 0, "Joule to empty the queue")
+        used = usage.watch_idle(stack.world, nodes)
+        yield Figure(Measure.CALLS_0, used.calls_a_minute, used.actions, of="Joule")
+        for measures, values in (
+            ((Measure.WORKER_RSS, Measure.LEADER_RSS), map(usage.rss, nodes)),
+            ((Measure.WORKER_DIRTY, Measure.LEADER_DIRTY), map(usage.private_dirty, nodes)),
+            ((Measure.CPU,), used.cpu_percent.values()),
+        ):
+            median = statistics.median(values)
+            yield from (Figure(which, median, of="Joule") for which in measures)
