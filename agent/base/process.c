@@ -363,6 +363,21 @@ void process_run(Runner *runner, const Command *command, OutcomeCallback callbac
                 process_finish(process, r, -1);
 }
 
+void process_run_and_wait(const Command *command, OutcomeCallback callback, void *userdata) {
+        _cleanup_(sd_event_unrefp) sd_event *event = NULL;
+
+        int r = sd_event_new(&event);
+        if (r < 0) {
+                outcome_fail(callback, userdata, r);
+                return;
+        }
+
+        _cleanup_(runner_freep) Runner *runner = runner_new(event);
+        process_run(runner, command, callback, userdata);
+        while (r >= 0 && !LIST_EMPTY(&runner->outstanding))
+                r = sd_event_run(event, UINT64_MAX);
+}
+
 Runner *runner_new(sd_event *event) {
         Runner *runner = new0(Runner);
         sigset_t mask;

@@ -62,6 +62,9 @@ DEFINE_CLEANUP(Runner *, runner_free)
  * directory /. It inherits no descriptor, no signal state, and none of the variables that systemd set for us. */
 void process_run(Runner *runner, const Command *command, OutcomeCallback callback, void *userdata);
 
+/* The same for a caller with no event loop. It blocks until the callback has run. */
+void process_run_and_wait(const Command *command, OutcomeCallback callback, void *userdata);
+
 /* The rest is what job.c builds on. */
 
 /* Whatever still owes its caller an outcome: a plain child, or the wait for a job. */

@@ -89,20 +89,11 @@ static void on_removed(void *userdata, const Outcome *outcome) {
 
 static int snap_remove(void) {
         _cleanup_free_ char *snap = root_path("/usr/bin/snap");
-        _cleanup_(sd_event_unrefp) sd_event *event = NULL;
-        int result = 1;
+        Command command = { .argv = STRV_MAKE(snap, "remove", "--purge", "microk8s"), .timeout = REMOVE_TIMEOUT };
+        int r = 0;
 
-        int r = sd_event_new(&event);
-        if (r < 0)
-                return log_error_errno(r, "Cannot make an event loop: %m");
-
-        _cleanup_(runner_freep) Runner *runner = runner_new(event);
-        process_run(runner,
-                    &(Command){ .argv = STRV_MAKE(snap, "remove", "--purge", "microk8s"), .timeout = REMOVE_TIMEOUT },
-                    on_removed, &result);
-        while (result > 0 && r >= 0)
-                r = sd_event_run(event, UINT64_MAX);
-        return r < 0 ? log_error_errno(r, "Cannot wait for snap: %m") : result;
+        process_run_and_wait(&command, on_removed, &r);
+        return r;
 }
 
 int first_boot_arrange(void) {

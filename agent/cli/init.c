@@ -161,14 +161,12 @@ static int drop_in_write(const char *path, const char *text) {
 
 typedef struct Call {
         const char *verb;
-        bool finished;
         int error;
 } Call;
 
 static void on_systemctl(void *userdata, const Outcome *outcome) {
         Call *call = userdata;
 
-        call->finished = true;
         if (!outcome_succeeded(outcome))
                 call->error = log_error_errno(EIO, "The settings are written, but `systemctl %s " UNIT "` %s",
                                               call->verb, FORMAT_OUTCOME(outcome));
@@ -177,18 +175,9 @@ static void on_systemctl(void *userdata, const Outcome *outcome) {
 /* Without --no-block, a call from an early stage of cloud-init would wait for targets that wait for that stage. */
 static int systemctl(const char *verb) {
         Command command = { .argv = STRV_MAKE("systemctl", "--no-block", verb, UNIT), .timeout = SYSTEMCTL_TIMEOUT };
-        _cleanup_(sd_event_unrefp) sd_event *event = NULL;
         Call call = { .verb = verb };
 
-        int r = sd_event_new(&event);
-        if (r < 0)
-                return log_error_errno(r, "Cannot set up the event loop: %m");
-
-        Runner *runner = runner_new(event);
-        process_run(runner, &command, on_systemctl, &call);
-        while (r >= 0 && !call.finished)
-                r = sd_event_run(event, UINT64_MAX);
-        runner_free(runner);
+        process_run_and_wait(&command, on_systemctl, &call);
         return call.error;
 }
 
