@@ -6,18 +6,15 @@
 #include <string.h>
 
 #include "base/environment.h"
-#include "base/file.h"
 #include "base/strv.h"
 #include "cli/report.h"
+#include "cli/saved.h"
 #include "cli/verbs.h"
-#include "daemon/daemon.h"
-#include "daemon/socket.h"
 
 /* Leaves time to end what hangs, and still be done in 15 s. */
 #define PATIENCE (12 * USEC_PER_SEC)
 
 enum {
-        STATUS_SIZE_MAX = 1024 * 1024,
         COLUMN_WIDTH = 15,
 };
 
@@ -81,19 +78,16 @@ bool doctor_demands(Doctor *d, const char *check, const Inquiry *inquiry, const 
 }
 
 static void judge_daemon(Doctor *d) {
-        _cleanup_free_ char *path = root_path(STATUS_FILE), *text = NULL;
-        _cleanup_close_ int fd = control_socket_connect();
-        size_t size = 0;
+        _cleanup_json_ cJSON *status = NULL;
+        int running = daemon_is_running();
 
-        (void) file_read(path, STATUS_SIZE_MAX, &text, &size);
-        _cleanup_json_ cJSON *status = json_parse(text, size);
+        (void) status_peek(&status);
         const char *phase = json_string(status, "phase"), *awaited = json_string(status, "waiting_for");
         const char *error = json_string(status, "last_error");
-        bool running = fd >= 0 || fd == -EAGAIN;
 
-        if (fd == -EACCES)
+        if (running < 0)
                 doctor_say(d, SEVERITY_UNKNOWN, "daemon", "Only root can tell whether it is running; use sudo");
-        else if (!running)
+        else if (running == 0)
                 doctor_say(d, SEVERITY_PROBLEM, "daemon",
                            "It is not running; see why with `journalctl -u muster`, then run `systemctl start muster`");
 
@@ -101,11 +95,11 @@ static void judge_daemon(Doctor *d) {
                 doctor_say(d, SEVERITY_PROBLEM, "daemon",
                            "The node has failed: %s; cure that, then run `muster retry` or terminate the instance",
                            error ? error : "no reason was given");
-        else if (running && (awaited || error))
+        else if (running > 0 && (awaited || error))
                 doctor_say(d, SEVERITY_WARNING, "daemon", "Phase %s%s%s%s%s; follow it with `muster status`", phase,
                            awaited ? ", waiting for " : "", awaited ? awaited : "", error ? ". Last error: " : "",
                            error ? error : "");
-        else if (running)
+        else if (running > 0)
                 doctor_say(d, SEVERITY_OK, "daemon", "Running, in phase %s", phase ? phase : "starting");
 }
 

@@ -2,6 +2,8 @@
 
 #include <errno.h>
 
+#include "daemon/daemon.h"
+#include "daemon/socket.h"
 #include "daemon/state.h"
 
 enum {
@@ -19,4 +21,25 @@ int saved_peek(Saved *ret) {
 
         _cleanup_json_ cJSON *json = json_parse(text, size);
         return state_decode(json, &(Moment){ .boot_id = "" }, ret);
+}
+
+int status_peek(cJSON **ret) {
+        _cleanup_free_ char *path = root_path(STATUS_FILE), *text = NULL;
+        size_t size = 0;
+
+        int r = file_read(path, FILE_MAX, &text, &size);
+        if (r < 0)
+                return r;
+
+        _cleanup_json_ cJSON *json = json_parse(text, size);
+        if (!json_string(json, "phase"))
+                return -EBADMSG;
+        *ret = TAKE_PTR(json);
+        return 0;
+}
+
+int daemon_is_running(void) {
+        _cleanup_close_ int fd = control_socket_connect();
+
+        return fd == -EACCES ? fd : fd >= 0 || fd == -EAGAIN;
 }

@@ -6,16 +6,15 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/strv.h"
+#include "cli/saved.h"
 #include "cli/verbs.h"
 #include "daemon/daemon.h"
-#include "daemon/socket.h"
 
 #define WAIT_POLL (200 * USEC_PER_MSEC)
 /* `muster init` does not wait for the unit, and systemd restarts a daemon that has died. */
 #define ABSENCE_MAX USEC_PER_MINUTE
 
 enum {
-        STATUS_SIZE_MAX = 1024 * 1024,
         PODS_SHOWN = 8, /* to fit one screen; --json has them all */
 
         FLAG_JSON = 1 << 0,
@@ -23,23 +22,15 @@ enum {
 };
 
 static int status_read(cJSON **ret) {
-        _cleanup_free_ char *path = root_path(STATUS_FILE), *text = NULL;
-        _cleanup_close_ int fd = control_socket_connect();
-        size_t size = 0;
+        int running = daemon_is_running();
 
-        int r = file_read(path, STATUS_SIZE_MAX, &text, &size);
-        _cleanup_json_ cJSON *json = json_parse(text, size);
-        if (r == -ENOENT && fd >= 0)
-                return -ENODATA;
-        if (!json_string(json, "phase"))
-                return r < 0 ? r : -EBADMSG;
+        int r = status_peek(ret);
+        if (r < 0)
+                return r == -ENOENT && running > 0 ? -ENODATA : r;
 
-        /* A user who may not connect cannot tell whether it runs, and gets null. */
-        bool running = fd >= 0 || fd == -EAGAIN;
-        cJSON_AddItemToObject(json, "running", fd == -EACCES ? cJSON_CreateNull() : cJSON_CreateBool(running));
-        if (!running && fd != -EACCES)
-                cJSON_ReplaceItemInObjectCaseSensitive(json, "leader", cJSON_CreateFalse());
-        *ret = TAKE_PTR(json);
+        cJSON_AddItemToObject(*ret, "running", running < 0 ? cJSON_CreateNull() : cJSON_CreateBool(running));
+        if (running == 0)
+                cJSON_ReplaceItemInObjectCaseSensitive(*ret, "leader", cJSON_CreateFalse());
         return 0;
 }
 
