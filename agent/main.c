@@ -46,14 +46,14 @@ static const VerbEntry verbs[] = {
           "The node stays in the cluster, and disruption budgets are always honoured. The command returns at once.\n"
           "--dry-run changes nothing: it lists the pods, and says which of them would block.\n\n"
           "Example: muster drain --dry-run" },
-        { "uncordon", "", verb_uncordon, "Undo a drain or cordon of muster's",
+        { "uncordon", "", verb_plain_order, "Undo a drain or cordon of muster's",
           "It ends a drain begun by `muster drain` or by rebalance advice. Another's cordon is left alone.\n\n"
           "Example: muster uncordon" },
-        { "retry", "", verb_retry, "Try again now whatever has failed",
+        { "retry", "", verb_plain_order, "Try again now whatever has failed",
           "It cuts short the pause before the next attempt. On a node that on_failure = hold has kept, it starts\n"
           "the join again, with a new join_timeout.\n\n"
           "Example: muster retry && muster status --wait" },
-        { "refound", "", verb_refound, "Start an empty cluster after the loss of the whole control plane",
+        { "refound", "", verb_plain_order, "Start an empty cluster after the loss of the whole control plane",
           "Run it on a control-plane node whose status asks for it. The old cluster's workers, which still run their\n"
           "pods, then have themselves replaced.\n\n"
           "Example: muster refound" },

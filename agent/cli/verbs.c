@@ -93,3 +93,7 @@ int verb_order(const char *request) {
         printf("%s\n", json_string(answer, "text"));
         return verb_finish(EXIT_SUCCESS);
 }
+
+int verb_plain_order(int argc, char **argv) {
+        return verb_flag(argc, argv, NULL) < 0 ? EXIT_USAGE : verb_order(argv[0]);
+}

@@ -17,11 +17,9 @@ int verb_init(int argc, char **argv);
 int verb_iam_policy(int argc, char **argv);
 int verb_image_check(int argc, char **argv);
 int verb_kubeconfig(int argc, char **argv);
-int verb_refound(int argc, char **argv);
-int verb_retry(int argc, char **argv);
+int verb_plain_order(int argc, char **argv); /* any verb that only passes its name to the daemon */
 int verb_run(int argc, char **argv);
 int verb_status(int argc, char **argv);
-int verb_uncordon(int argc, char **argv);
 
 /* For a verb with at most one flag, which may be NULL: 1 if it is given, 0 if not, and -1, logged, for anything else.
  */
