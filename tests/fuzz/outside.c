@@ -62,7 +62,7 @@ int __wrap_fsync(int fd) {
 }
 
 /* The real log counts its entries, which would carry over from one input to the next. */
-int __wrap_log_full(int level, int error, const char *format, ...) {
+_printf_(3, 4) int __wrap_log_full(int level, int error, const char *format, ...) {
         char line[REASON_SIZE];
         va_list ap;
 
