@@ -87,6 +87,8 @@ void departure_steer(Core *c) {
 
         if (s->withdrawn && !departure_is_final(c) && !node_has_failed(c))
                 departure_come_back(c);
+        if (recall_steer(c))
+                return;
         teardown_steer(c);
 
         bool awaits_relief = relief_steer(c);

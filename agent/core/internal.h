@@ -266,6 +266,7 @@ void drain_steer(Core *c, bool cordon, bool drain, bool final);
 void targets_steer(Core *c);
 void stack_steer(Core *c);
 void teardown_steer(Core *c);
+bool recall_steer(Core *c);
 bool relief_steer(Core *c);
 void leave_steer(Core *c, bool wanted);
 void tidy_steer(Core *c);

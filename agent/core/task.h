@@ -12,6 +12,7 @@ typedef void Reply(Core *c, const Result *r);
 /* In the order in which status looks for something that is being waited for. */
 typedef enum TaskId {
         TASK_IDENTIFY,
+        TASK_RECALL,
         TASK_LEAVE,
         TASK_RELIEF,
         TASK_DRAIN,

@@ -5,6 +5,7 @@ import shutil
 from datetime import datetime
 
 import pytest
+from drains import Pause, drop_budget, guarded_pod, is_held, wait_continue, wait_waiting, worker
 from scenes import control_plane, in_service, leader, roster, workers
 
 from rig.wait import until
@@ -207,6 +208,61 @@ def test_a_damaged_state_file_costs_neither_a_second_join_nor_the_only_data(worl
 
     assert leader(world) is first
     assert len(microk8s.joins()) == 1
+
+
+@pytest.mark.parametrize("moment", ["draining", pytest.param("stopped", marks=pytest.mark.slow)])
+def test_a_state_file_torn_in_a_departure_costs_neither_the_hook_nor_the_quorum(world, microk8s, moment):
+    group = control_plane(world, microk8s, 2)
+    node, other = group.instances  # the only voter, and a spare
+    gate = Pause(node, "pre-drain") if moment == "draining" else microk8s.hold("stop", "after")
+    group.terminate(node, decrement=True)
+    gate.wait()
+
+    node.kill_agent()
+    whole = (node.root / STATE).read_text()
+    node.write(STATE, whole[: len(whole) // 2])
+    node.write(f"{STATE}.muster-new", whole[:10])
+    gate.release()
+    node.start_agent()
+
+    hook = node.wait_hook("muster-terminate")
+    assert (hook.outcome, hook.by) == ("CONTINUE", node.id)
+    until(lambda: list(roster(world)) == [other.id], "its entry to go")
+    assert (list(microk8s.cluster.members()), microk8s.cluster.quorum_losses) == ([other.address], [])
+
+
+@pytest.mark.slow
+def test_a_last_member_with_a_torn_state_file_still_waits_for_its_relief(world, microk8s):
+    group = control_plane(world, microk8s)
+    (node,) = group.instances
+    microk8s.cluster.put("key", "kept")
+    node.kill_agent()
+    node.write(STATE, "{")
+    group.terminate(node)
+
+    node.start_agent()
+
+    wait_continue(node, 180)
+    in_service(*group.instances)
+    assert microk8s.cluster.get("key") == "kept"
+
+
+def test_a_state_file_torn_in_a_drain_costs_no_pod_its_eviction(world, microk8s):
+    group, node, kube = worker(world, microk8s)
+    guarded_pod(kube, node)
+    group.scale(0)
+    wait_waiting(node, "guarded")
+
+    node.kill_agent()
+    node.write(STATE, (node.root / STATE).read_text()[:-1])
+    (node.root / "run/muster/status.json").unlink()
+    node.start_agent()
+
+    node.wait(lambda: node.status().get("blocked_pods") or not is_held(node), "the drain to go on")
+    assert is_held(node)
+    drop_budget(kube)
+    wait_continue(node)
+    assert [each.pod for each in kube.removals()] == ["guarded"]
 
 
 def test_a_state_file_of_a_later_format_is_left_alone(world):
