@@ -84,6 +84,7 @@ static void steer(Core *c) {
         joule_steer(c);
         migrate_steer(c);
         lease_steer(c);
+        protect_steer(c);
         lifecycle_steer(c);
 
         Phase phase = node_phase(c);

@@ -214,7 +214,7 @@ static void on_pods(Core *c, const Result *r) {
                 .now = c->now,
                 .end = drain_deadline(c),
                 .stretch = c->now >= stretch_begins(c),
-                .force = c->settings.drain_force,
+                .force = c->settings.drain_force && notice_is_sure(c),
         };
         Round round = plan_round(&c->drain.plan, r->pods, r->n_pods, &urgency);
         _cleanup_free_ Eviction *evictions = round.evictions;

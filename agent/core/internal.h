@@ -165,6 +165,7 @@ struct Core {
         bool manager_asked, manager_known;
         Target target;
         bool target_read;
+        usec_t notice_sure_until;
         Lifecycle lifecycle; /* when last asked */
         usec_t started_at;
 
@@ -186,7 +187,8 @@ struct Core {
         Drain drain;
         Watch watch;
         Candidate candidate;
-        Leader *leader; /* NULL unless this node leads */
+        Leader *leader;   /* NULL unless this node leads */
+        Entry protecting; /* on whom it was placing protection, unless it knows that it still led by then */
         Steward steward;
         Herald herald;
         MessageCounts messages;
@@ -241,6 +243,7 @@ const char *manager_describe(Manager manager);
 void identify_steer(Core *c);
 void discover_steer(Core *c);
 void notice_steer(Core *c);
+bool notice_is_sure(const Core *c);
 void lifecycle_steer(Core *c);
 void lifecycle_restart(Core *c);
 Window lifecycle_terminate_window(const Core *c);
@@ -280,6 +283,7 @@ void message_report_error(Core *c, const Message *m);
 void inbox_done(Inbox *inbox);
 Step reconcile_begin, reconcile_nodes, reconcile_rest, protect_begin, bury_begin;
 void reconcile_soon(Core *c);
+void protect_steer(Core *c);
 void protect_give_up(Core *c);
 void pass_write_roster(Core *c, Reply *on_reply);
 bool pass_roster_written(Core *c, const Result *r);

@@ -9,17 +9,20 @@
 #define POLL USEC_PER_SEC
 /* How long the others may take to find a leader once we have stopped. */
 #define HANDOVER_PATIENCE (30 * USEC_PER_SEC)
-#define NOTICE_FRESH (5 * USEC_PER_SEC)
+/* Kept free before the deadline, for the hook's answer. */
+#define ANSWER_TIME_MAX (2 * USEC_PER_SEC)
 
 static Step leave_begin, leave_inspect, leave_check, leave_stop, leave_remove;
 static Reply on_cancelled, on_installation, on_half_joined, on_members, on_roster, on_roster_to_unmark, on_written,
         on_stopped, on_remaining, on_removed, on_unheard_installation, on_started;
 
 void leave_steer(Core *c, bool wanted) {
+        Window window = departure_window(c);
+        usec_t limit = window.until - MIN(ANSWER_TIME_MAX, (window.until - window.since) / 40);
         Saved *s = &c->saved;
 
         wanted = wanted && !s->withdrawn;
-        if (wanted && departure_is_final(c) && core_due(c, departure_window(c).until)) {
+        if (wanted && departure_is_final(c) && core_due(c, limit)) {
                 if (node_holds_datastore(c) && s->standing != STANDING_OUTSIDE)
                         core_log(c, LEVEL_WARNING,
                                  "Out of time: the leader will remove this node from dqlite once "
@@ -30,19 +33,10 @@ void leave_steer(Core *c, bool wanted) {
         task_keep(c, TASK_LEAVE, wanted, leave_begin);
 }
 
-/* An instance that wakes from a warm pool still has the notice that sent it there, with a deadline long past. */
-static bool notice_may_be_over(const Core *c) {
-        const bool *causes = c->saved.causes;
-        usec_t informed_at = c->tasks[causes[CAUSE_WARM_POOL] ? TASK_TARGET : TASK_SPOT].informed_at;
-
-        return !causes[CAUSE_SPOT] && !causes[CAUSE_SCALE_IN] &&
-               (informed_at == 0 || c->now > informed_at + NOTICE_FRESH);
-}
-
 /* The instance is about to vanish, and a clean stop is better than that whatever the others are doing. */
 static bool leave_is_forced(const Core *c) {
         return departure_is_final(c) && c->now >= departure_window(c).until - departure_leave_reserve(c) / 2 &&
-               !notice_may_be_over(c);
+               notice_is_sure(c);
 }
 
 static void leave_finish(Core *c, Standing standing) {

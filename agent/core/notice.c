@@ -7,6 +7,7 @@
 #define SPOT_WARNING (2 * USEC_PER_MINUTE)
 /* A notice seen late still gets a moment: the instance is evidently alive. */
 #define WINDOW_MIN (5 * USEC_PER_SEC)
+#define NOTICE_SURE_FOR (5 * USEC_PER_SEC)
 
 static Step poll_target, poll_spot, poll_notices;
 static Reply on_target, on_spot, on_rebalance, on_maintenance;
@@ -18,6 +19,16 @@ void notice_steer(Core *c) {
 
         if (c->saved.causes[CAUSE_REBALANCE] && core_due(c, c->saved.rebalance_until))
                 departure_set_cause(c, CAUSE_REBALANCE, false, "the rebalance advice has expired");
+}
+
+/* A node that wakes from a stall or a warm pool may hold a notice that has been lifted since, with a deadline long
+ * past. It breaks no budget and jumps no turn for that. */
+bool notice_is_sure(const Core *c) {
+        return c->saved.causes[CAUSE_SPOT] || c->saved.causes[CAUSE_SCALE_IN] || c->now < c->notice_sure_until;
+}
+
+static void notice_confirm(Core *c, usec_t period) {
+        c->notice_sure_until = MAX(c->notice_sure_until, c->tasks[c->running].asked_at + period + NOTICE_SURE_FOR);
 }
 
 /* On a grid, so that the polls share their wake-ups and do not drift. */
@@ -42,6 +53,8 @@ static void on_target(Core *c, const Result *r) {
         Target target = r->target;
 
         poll_again(c, URGENT_POLL, poll_target);
+        if (target == TARGET_WARM)
+                notice_confirm(c, URGENT_POLL);
         if (target == TARGET_NONE || target == c->target) {
                 c->target_read = true;
                 return;
@@ -83,6 +96,7 @@ static void on_spot(Core *c, const Result *r) {
         }
 
         Cause cause = r->spot.action == SPOT_TERMINATE ? CAUSE_SPOT : CAUSE_SPOT_STOP;
+        notice_confirm(c, URGENT_POLL);
         if (s->causes[cause])
                 return;
         s->spot = window_open(c, MIN(r->spot.time_left, SPOT_WARNING));
@@ -133,6 +147,7 @@ static void maintenance_note(Core *c, const Maintenance *event) {
                 departure_set_cause(c, CAUSE_MAINTENANCE, false, "the maintenance is over, cancelled or postponed");
                 return;
         }
+        notice_confirm(c, CALM_POLL);
         if (s->causes[CAUSE_MAINTENANCE])
                 return;
         s->maintenance = window_open(c, event->time_left);

@@ -3,8 +3,11 @@
 
 #include "core/internal.h"
 
-static Step protect_next;
-static Reply on_refresh, on_claimed, on_set, on_released;
+/* For a request that is still on its way to take effect. */
+#define LATE_EFFECT (10 * USEC_PER_SEC)
+
+static Step protect_next, unprotect_begin, unprotect_look;
+static Reply on_refresh, on_claimed, on_set, on_released, on_roster, on_unprotected;
 
 static Roster *known_roster(Core *c) {
         Leader *l = c->leader;
@@ -54,6 +57,8 @@ static void protect_set(Core *c, bool on) {
         Pass *pass = &c->leader->pass;
 
         pass->placing = on;
+        if (on)
+                c->protecting = pass->subject;
         task_ask(
                 c,
                 DO(ACTION_SET_PROTECTION, .group = pass->subject.group, .instance = pass->subject.instance, .flag = on),
@@ -168,8 +173,42 @@ static void on_released(Core *c, const Result *r) {
 static void on_set(Core *c, const Result *r) {
         const Pass *pass = &c->leader->pass;
 
+        if (pass->placing && c->now < c->candidate.valid_until)
+                c->protecting = (Entry){ 0 };
         if (!task_failed(c, r))
                 core_log(c, LEVEL_INFO, "%s scale-in protection %s %s.", pass->placing ? "Placed" : "Lifted",
                          pass->placing ? "on" : "from", pass->subject.instance);
         protect_next(c);
+}
+
+/* A leader that stalled may place protection after its successor has dropped the claim. Nobody else would lift it. */
+void protect_steer(Core *c) {
+        task_keep(c, TASK_UNPROTECT,
+                  !isempty(c->protecting.instance) && (!c->leader || c->tasks[TASK_UNPROTECT].started),
+                  unprotect_begin);
+}
+
+static void unprotect_begin(Core *c) {
+        task_sleep(c, LATE_EFFECT, unprotect_look);
+}
+
+static void unprotect_look(Core *c) {
+        task_need(c, DO(ACTION_ROSTER_READ), on_roster, unprotect_look);
+}
+
+static void on_roster(Core *c, const Result *r) {
+        const Entry *subject = &c->protecting;
+
+        FOREACH(entry, r->roster->entries, r->roster->n_entries)
+                if (streq(entry->instance, subject->instance) && !entry->is_protected) {
+                        task_ask(c, DO(ACTION_SET_PROTECTION, .group = subject->group, .instance = subject->instance),
+                                 on_unprotected);
+                        return;
+                }
+        c->protecting = (Entry){ 0 };
+}
+
+static void on_unprotected(Core *c, const Result *r) {
+        task_failed(c, r);
+        c->protecting = (Entry){ 0 };
 }

@@ -188,8 +188,6 @@ static void task_resume(Core *c, const Result *r) {
         t->awaited = 0;
         if (r->error == 0 && task_answer_is_stale(c, t))
                 r = &stale;
-        if (r->error == 0)
-                t->informed_at = t->asked_at;
         if (r->error == 0 && t->has_failed && t->failed == t->asked)
                 task_recover(c);
 

@@ -42,6 +42,7 @@ typedef enum TaskId {
         TASK_ANNOUNCE,
         TASK_LEASE,
         TASK_RESIGN,
+        TASK_UNPROTECT,
         TASK_INBOX,
         TASK_RECONCILE,
         TASK_STEWARD,
@@ -62,7 +63,6 @@ typedef struct Task {
         uint64_t awaited;
         ActionType asked;
         usec_t asked_at;
-        usec_t informed_at; /* when it asked the last question that got an answer */
         Reply *on_reply;
         Step *on_error;
 

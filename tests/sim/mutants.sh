@@ -167,7 +167,19 @@ mutant "a member that dqlite has dropped is replaced" \
 
 mutant "only a notice that IMDS has just confirmed forces a departure" \
         a_member_that_wakes_past_an_old_deadline_stays scenario-only \
-        leave.c 's/!notice_may_be_over(c);/true;/'
+        leave.c 's/notice_is_sure(c)/true/'
+
+mutant "only a notice that IMDS has just confirmed breaks a budget" \
+        maintenance_that_is_cancelled_during_a_stall_breaks_no_budget scenario-only \
+        drain.c 's/notice_is_sure(c)/true/'
+
+mutant "a stalled leader lifts the protection that it placed too late" \
+        protection_that_a_stalled_leader_places_too_late_is_lifted scenario-only \
+        protect.c 's/!isempty(c->protecting.instance)/false/'
+
+mutant "a leaver stops in time to answer its hook" \
+        a_leaver_that_spot_overtakes_still_answers_its_hook scenario-only \
+        leave.c 's/core_due(c, limit)/core_due(c, window.until)/'
 
 mutant "a daemon that overslept looks at its hooks again" \
         a_round_trip_to_the_pool_that_the_daemon_never_saw_gets_its_answer scenario-only \

@@ -154,7 +154,8 @@ void promise_hook_missed(const Machine *m, usec_t fair_time, const char *how) {
 void promise_may_delete_pod(const Machine *m) {
         usec_t last_stretch = m->fleet->settings.drain_timeout - MINUTE;
         bool overdue = m->going_since != 0 && world.now >= m->going_since + last_stretch - 5 * SEC;
+        bool maintenance = m->maintenance_at != 0 || world.now < m->maintenance_changed_at + 15 * SEC;
 
-        if (!overdue && m->maintenance_at == 0 && !deadline_is_near(m, 2 * MINUTE + 5 * SEC))
+        if (!overdue && !maintenance && !deadline_is_near(m, 2 * MINUTE + 5 * SEC))
                 violate("pods: %s deleted a pod against its budget, with time to spare", m->id);
 }

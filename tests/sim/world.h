@@ -187,7 +187,7 @@ struct Machine {
         Target target;
         SpotAction spot;
         bool rebalance;
-        usec_t spot_at, maintenance_at;
+        usec_t spot_at, maintenance_at, maintenance_changed_at;
         unsigned imds_edition;
 
         usec_t cut_off_until, partitioned_until; /* from AWS; from the machines that are not partitioned */

@@ -129,3 +129,15 @@ SCENARIO(a_reused_member_that_has_left_is_replaced) {
 SCENARIO(a_reused_worker_that_has_left_is_replaced) {
         reused_instance_is_replaced(work, true);
 }
+
+SCENARIO(a_leaver_that_spot_overtakes_still_answers_its_hook) {
+        cluster_up(3, 0);
+        Machine *leaver = member_with(MEMBER_VOTER, NULL);
+
+        cp->suspended = true;
+        world.weather.failing[ACTION_MEMBER_REMOVE] = true;
+        fleet_terminate(leaver);
+        imds_announce_spot(leaver, SPOT_TERMINATE);
+        WITHIN(2 * MINUTE, hook_is(leaver, HOOK_TERMINATE, HOOK_CONTINUED));
+        assert_int_equal(leaver->power, POWER_ON);
+}

@@ -74,3 +74,31 @@ SCENARIO(a_round_trip_to_the_pool_that_the_daemon_never_saw_gets_its_answer) {
         WITHIN(MINUTE, hook_is(sleeper, HOOK_LAUNCH, HOOK_OPEN));
         WITHIN(MINUTE, hook_is(sleeper, HOOK_LAUNCH, HOOK_CONTINUED));
 }
+
+SCENARIO(maintenance_that_is_cancelled_during_a_stall_breaks_no_budget) {
+        cluster_up(1, 1);
+        Machine *worker = any_of(work);
+
+        world.budget_frozen = true;
+        imds_schedule_maintenance(worker, world.now + 5 * MINUTE);
+        WITHIN(MINUTE, daemon_says(worker, "budget"));
+        daemon_pause(worker, 4 * MINUTE);
+        imds_schedule_maintenance(worker, 0);
+        world.weather.failing[ACTION_IMDS_MAINTENANCE] = true;
+        THROUGHOUT(5 * MINUTE, pods_running(worker) == PODS_PER_NODE);
+        assert_int_equal(world.n_deleted, 0);
+}
+
+SCENARIO(protection_that_a_stalled_leader_places_too_late_is_lifted) {
+        cluster_up(3, 0);
+        Machine *leader = cluster_leader();
+
+        launch(cp);
+        const Call *placing = next_call(leader, ACTION_SET_PROTECTION);
+        const Machine *voter = machine_find(placing->action->instance);
+        daemon_pause(leader, 5 * MINUTE);
+        cp->template ++; /* so that the next leader wants no protection */
+        WITHIN(4 * MINUTE, !roster_find(&world.roster, voter->id)->is_protected);
+        WITHIN(6 * MINUTE, voter->is_protected);
+        WITHIN(MINUTE, !voter->is_protected);
+}
