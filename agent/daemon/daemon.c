@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <malloc.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -14,6 +15,7 @@
 
 /* Enough to give up the lease. If AWS is slower than this, the lease expires by itself. */
 #define STOP_PATIENCE (5 * USEC_PER_SEC)
+#define TRIM_PERIOD USEC_PER_MINUTE
 
 typedef struct Errand {
         Daemon *daemon;
@@ -128,6 +130,13 @@ static int on_timer(sd_event_source *source, uint64_t usec, void *userdata) {
         return 0;
 }
 
+/* By itself, malloc keeps for good what a long list or a burst of connections once needed. */
+static int on_trim(sd_event_source *source, uint64_t usec, void *userdata) {
+        malloc_trim(0);
+        sd_event_source_set_time_relative(source, TRIM_PERIOD);
+        return sd_event_source_set_enabled(source, SD_EVENT_ONESHOT);
+}
+
 static int on_signal(sd_event_source *source, const struct signalfd_siginfo *info, void *userdata) {
         Daemon *d = userdata;
 
@@ -195,6 +204,8 @@ static int daemon_open_loop(Daemon *d) {
                 r = daemon_listen_for_signals(d);
         if (r >= 0)
                 r = sd_event_add_time(d->event, &d->timer, CLOCK_BOOTTIME, 0, USEC_PER_MSEC, on_timer, d);
+        if (r >= 0)
+                r = sd_event_add_time_relative(d->event, NULL, CLOCK_BOOTTIME, TRIM_PERIOD, 0, on_trim, NULL);
         if (r >= 0)
                 r = sd_event_set_watchdog(d->event, true);
         if (r >= 0)
