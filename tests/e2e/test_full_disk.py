@@ -22,6 +22,13 @@ def holding(disk, path):
     return lambda node: disk.hold(node.root / path)
 
 
+def fill(disk, node):
+    """Twice, since a write that was under way frees the old file's block."""
+    disk.fill()
+    node.wait_polls(2)
+    disk.fill()
+
+
 def wait_complaint(node, file):
     error = node.wait_status("last_error", file)
     assert "No space left on device" in error or "The disk is full" in error
@@ -71,12 +78,12 @@ def test_a_founder_that_cannot_save_founds_nothing_and_gives_its_hook_up(world, 
 
 def test_a_join_waits_for_room_and_keeps_its_hook_alive(world, microk8s, disk):
     control_plane(world, microk8s)
-    gate = world.faults.gate(action="SendMessage")
-    group = world.group("workers", image=microk8s, settings=WORKER, hooks=held_hooks(timeout=15))
+    gate = world.faults.gate(action="SendMessage", times=None)
+    group = world.group("workers", image=microk8s, settings=WORKER, hooks=held_hooks(timeout=30))
     node = group.launch(prepare=holding(disk, "var/lib/muster"))
     gate.wait()
 
-    disk.fill()
+    fill(disk, node)
     gate.release()
 
     wait_complaint(node, "state.json")
@@ -94,7 +101,7 @@ def test_a_member_with_a_full_disk_leaves_and_resumes_after_a_kill(world, microk
     (node,) = in_service(group.launch(prepare=holding(disk, "var/lib/muster")))
     gate = microk8s.hold("stop", "after")
 
-    disk.fill()
+    fill(disk, node)
     group.terminate(node, decrement=True)
     gate.wait()
     node.kill_agent()
@@ -110,7 +117,7 @@ def test_a_member_with_a_full_disk_leaves_and_resumes_after_a_kill(world, microk
 
 def test_an_order_on_a_full_disk_outlives_a_restart(world, disk):
     _, node = plain(world, prepare=holding(disk, "var/lib/muster"))
-    disk.fill()
+    fill(disk, node)
 
     node.muster("drain", check=True)
 
@@ -138,8 +145,7 @@ def test_a_first_start_with_no_room_in_run(world, disk):
 
 def test_a_termination_with_no_room_in_run(world, disk):
     group, node = plain(world, prepare=holding(disk, "run/muster"))
-    node.wait_polls(2)  # so that nothing is being written, whose space would come free
-    disk.fill()
+    fill(disk, node)
 
     group.scale(0)
 
@@ -156,8 +162,7 @@ def test_a_termination_with_no_room_in_run(world, disk):
 def test_a_member_with_no_room_for_a_job_holds_its_hook_until_there_is(world, microk8s, disk):
     group = control_plane(world, microk8s, hooks=held_hooks())
     (node,) = in_service(group.launch(prepare=holding(disk, "run/muster")))
-    node.wait_polls(2)
-    disk.fill()
+    fill(disk, node)
 
     group.terminate(node, decrement=True)
 
@@ -178,7 +183,7 @@ def test_a_job_whose_output_does_not_fit_keeps_its_result(world, disk):
     node.start_agent()
     pause.wait()
 
-    disk.fill()
+    fill(disk, node)
     pause.release()
 
     in_service(node)
