@@ -7,6 +7,7 @@ import functools
 import os
 import random
 import signal
+import threading
 import time
 
 import pytest
@@ -136,6 +137,17 @@ def watch_roster(world):
     return generations
 
 
+def shed_load(world):
+    """moto serves one call at a time. On a starved machine it would end up serving only callers that have given up."""
+    serve, turn = world.front.services["dynamodb"], threading.Lock()
+
+    def serve_if_awaited(call):
+        with turn:
+            return None if call.request.client_gone() and not call.fault else serve(call)
+
+    world.front.services["dynamodb"] = serve_if_awaited
+
+
 def check_promises(world, microk8s):
     assert world.account.errors == []
     assert len(microk8s.clusters) <= 1
@@ -175,6 +187,7 @@ def test_the_promises_hold_through_chaos(world, microk8s, control_sizes, worker_
     print(f"CHAOS_SEED={seed}")
     chaos = Chaos(world, microk8s, seed, strikes, longest)
     generations = watch_roster(world)
+    shed_load(world)
     world.queue.set_visibility(5)
     options = {"image": microk8s, "hooks": muster_hooks(HOOK_TIMEOUT)}
     control = world.group("control", settings=SETTINGS, **options)
