@@ -39,7 +39,7 @@ def measure(fleet: Fleet) -> Iterator[Figure]:
 
 def _spot_delays(fleet: Fleet, nodes: list[Instance]) -> list[float]:
     """Each notice comes at a random moment of its own slice of the poll, so that luck has little say in the median."""
-    given = {}
+    began, given = time.time(), {}  # an earlier Node may have had the same name
     for index, node in enumerate(nodes):
         _await_spot_poll(node)
         time.sleep(SPOT_POLL * (index + random.random()) / len(nodes))
@@ -47,12 +47,13 @@ def _spot_delays(fleet: Fleet, nodes: list[Instance]) -> list[float]:
         node.imds.announce_spot("terminate", 120)
     for node in nodes:
         node.wait_log("Cordoned Node")
-    check(all(fleet.kube.nodes()[name]["spec"].get("unschedulable") for name in given), "every Node is cordoned")
+    found = fleet.kube.nodes()
+    check(all(found[name]["spec"].get("unschedulable") for name in given), "every Node is cordoned")
 
     cordons: dict[str, float] = {}
     for request in fleet.kube.requests():
         patches_node = (request.verb, request.resource, request.code) == ("patch", "nodes", 200)
-        if patches_node and request.body.get("spec", {}).get("unschedulable"):
+        if request.time > began and patches_node and request.body.get("spec", {}).get("unschedulable"):
             cordons.setdefault(request.name, request.time)
     delays = [cordons[name] - moment for name, moment in given.items()]
     check(min(delays) > 0, "no cordon came before its notice")

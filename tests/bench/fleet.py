@@ -61,6 +61,7 @@ class Fleet:
         self.control = in_service(world.group("control", image=microk8s, settings=DEFAULTS).scale(3))
         self.kube = microk8s.cluster.kube
         microk8s.cluster.wait_voters(3)
+        until(lambda: not any(node.protected for node in self.control), "the founder's protection to be lifted")
         self.settle()
 
     def leader(self) -> Instance:
