@@ -19,8 +19,8 @@ class Measure(Enum):
     LEADER_KILLED = "Leader killed to a new leader, worst", "s", 30, {"Joule": "never"}
     LEADER_STOPPED = "Leader stopped to a new leader, worst", "s", 6
     CALLS_0 = "Idle AWS calls a minute, 3 control-plane nodes", "calls", 50, {"Joule": "30 calls"}
-    CALLS_100 = "The same with 100 workers", "calls", 50, {"Joule": "10 a node"}
-    CALLS_1000 = "The same with 1,000 workers", "calls", 50, {"Joule": "10 a node"}
+    CALLS_100 = "Idle AWS calls a minute, with 100 workers", "calls", 50, {"Joule": "10 a node"}
+    CALLS_1000 = "Idle AWS calls a minute, with 1,000 workers", "calls", 50, {"Joule": "10 a node"}
     WORKER_RSS = "Idle worker, RSS", "MiB", 14, {"Joule": "71 MiB", "lifecycled": "14.6 MiB"}
     WORKER_DIRTY = "Idle worker, private dirty", "MiB", 3, {"Joule": "56 MiB", "lifecycled": "3.7 MiB"}
     LEADER_RSS = "Idle leader, RSS", "MiB", 14, {"Joule": "71 MiB"}

@@ -2,19 +2,20 @@
 
 import math
 import statistics
+import time
 from collections.abc import Iterator
 from typing import cast
+from urllib.parse import parse_qs, urlsplit
 
 from bench import idle, usage
 from bench.figures import Figure, Measure, check
-from bench.fleet import PATIENCE, Fleet, in_service
+from bench.fleet import Fleet, in_service
 from rig.aws.ec2 import Record
 from rig.aws.group import Group
 from rig.aws.imds import SPOT
 from rig.aws.lifecycle import Member
 from rig.instance import Instance, new_instance_id
 from rig.kube.client import Json
-from rig.wait import until
 
 AGENTS = 100
 WORKERS = 1000
@@ -37,12 +38,23 @@ def measure(fleet: Fleet) -> Iterator[Figure]:
         yield Figure(which, statistics.median(values), f"{AGENTS} from {min(values):.3g} to {max(values):.3g}")
 
     _add_records(fleet, group, agents[0])
+    added = time.time()
     many = idle.watch(fleet, agents)
+    check(_nodes_listed(fleet, added) >= WORKERS, "the leader listed all Nodes")
     check(len(fleet.kube.ready_nodes()) == WORKERS + len(fleet.control), "all Nodes are still there, and Ready")
     yield Figure(Measure.CALLS_1000, many.calls_a_minute, many.actions)
     leader = fleet.leader()
     at_rest = f"at rest {usage.rss(leader):.2f}, of which {usage.private_dirty(leader):.2f} private dirty"
     yield Figure(Measure.LEADER_PEAK, usage.peak_rss(leader), at_rest)
+
+
+def _nodes_listed(fleet: Fleet, since: float) -> int:
+    """By the size of the pages that were served."""
+    return sum(
+        int(parse_qs(urlsplit(each.uri).query)["limit"][0])
+        for each in fleet.kube.requests()
+        if each.time > since and (each.verb, each.resource, each.code) == ("list", "nodes", 200)
+    )
 
 
 def _add_records(fleet: Fleet, group: Group, model: Instance) -> None:
@@ -68,7 +80,8 @@ def _add_records(fleet: Fleet, group: Group, model: Instance) -> None:
             world.table.put(item | {"id": f"node#{record.id}"})
             fleet.kube.api.post("/api/v1/nodes", _node_like(node, record))
     world.queue.publish(group.messages.notification("LAUNCH", records[0].id, "", model.zone))  # brings on a pass
-    until(lambda: f"{records[-1].id} is in service" in leader.log(), "the leader to see them", PATIENCE)
+    last = records[-1].id.encode()
+    leader.wait(lambda: world.calls(instance=leader, when=lambda call: last in call.reply), "a look at the group")
 
 
 def _node_like(model: Json, record: Record) -> Json:
