@@ -153,7 +153,8 @@ static bool field_decode(const Field *field, const cJSON *json, usec_t shift, vo
                 return false;
         case FIELD_SPAN:
                 *(usec_t *) value = number;
-                return number >= 0 && number <= SPAN_MAX;
+                /* AWS counts in seconds, and a hook's timeout sets the pace of its heartbeats. */
+                return number == 0 || (number >= USEC_PER_SEC && number <= SPAN_MAX);
         case FIELD_TIME:
                 break;
         }

@@ -93,6 +93,7 @@ static void test_damage_is_kept_aside(void **state) {
                 "{\"format\":1,\"booted_at_ms\":0,\"instance\":\"i-1\",\"standing\":\"sideways\"}",
                 "{\"format\":1,\"booted_at_ms\":0,\"instance\":\"i-1\",\"tagged\":1}",
                 "{\"format\":1,\"booted_at_ms\":0,\"instance\":\"i-1\",\"launch_hook_timeout\":9e15}",
+                "{\"format\":1,\"booted_at_ms\":0,\"instance\":\"i-1\",\"launch_hook_timeout\":1}",
                 "{\"format\":1,\"booted_at_ms\":0,\"instance\":\"i-1\",\"peers\":[7]}",
         };
         Saved saved;
