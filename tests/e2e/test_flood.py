@@ -12,6 +12,8 @@ from rig.aws.flood import Flood
 from rig.aws.messages import Messages
 
 LINES_A_MINUTE = 500  # that begin alike
+BACKLOG_BYTES = 1024 * 1024  # for the events that wait for hook programs
+DRIFT_BYTES = 16  # a message: half the least that a leak costs. Under ASan memory creeps by about 11, and otherwise not
 # ASan keeps freed memory from being used again, up to 256 MB, which would look like a leak.
 NO_QUARANTINE = f"{os.environ.get('ASAN_OPTIONS', '')}:quarantine_size_mb=0:thread_local_quarantine_size_kb=0"
 
@@ -88,7 +90,7 @@ def test_a_flood_leaves_nothing_behind(world, microk8s, flood, warm_up, total):
     node.wait(lambda: node.agent.descriptors() <= descriptors, f"a return to {descriptors} descriptors")
     lines = node.log().count("\n")
     print(f"memory {memory} to {node.agent.memory()} bytes, {descriptors} descriptors, {lines} lines of log")
-    assert node.agent.memory() - memory < 1024 * 1024
+    assert node.agent.memory() - memory < BACKLOG_BYTES + DRIFT_BYTES * (total - warm_up)
     counts = node.status()["messages"]
     assert sum(counts.values()) >= total and all(counts.values())
     assert (node.status()["phase"], leader(world)) == ("ready", node)
