@@ -8,6 +8,7 @@
 #include "cli/doctor.h"
 #include "cluster/microk8s.h"
 #include "core/quorum.h"
+#include "core/version.h"
 #include "kube/node.h"
 
 enum {

@@ -43,7 +43,8 @@ typedef enum ActionType {
         ACTION_TARGETS_DRAINING, /* -> flag */
 
         ACTION_LEASE_READ,    /* -> lease */
-        ACTION_LEASE_WRITE,   /* lease, text (the new revision); -EAGAIN if lease->revision is not the stored one */
+        ACTION_LEASE_WRITE,   /* lease, text (the new revision); -EAGAIN if lease->revision is not the stored one,
+                               * -ENOENT without a table */
         ACTION_ROSTER_READ,   /* -> roster */
         ACTION_ROSTER_WRITE,  /* roster, text; likewise */
         ACTION_RECORD_WRITE,  /* name (the phase), text (the last error), flag (let it expire) */

@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "core/internal.h"
+#include "core/version.h"
 
 enum {
         BATCH_MAX = 10,
@@ -97,7 +98,10 @@ static void on_members(Core *c, const Result *r) {
         if (look_up_failed(c, r))
                 return;
         inbox->unbound = members_copy(c, &inbox->members, r->members);
-        task_ask(c, DO(ACTION_INSPECT), on_installation);
+        if (members_find(&inbox->members, c->identity.address))
+                task_ask(c, DO(ACTION_INSPECT), on_installation);
+        else
+                look_up_failed(c, &(Result){ .error = -ESTALE, .message = "dqlite no longer lists the leader." });
 }
 
 static void on_installation(Core *c, const Result *r) {

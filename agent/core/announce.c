@@ -1,4 +1,4 @@
-/* Tells the outside what has happened: the hook programs, one event at a time, and the node's item in the table. */
+/* Tells the hook programs what has happened, one event at a time. */
 
 #include <string.h>
 
@@ -10,25 +10,11 @@ enum {
 
 static const char peer_launched[] = "peer-launched", peer_terminated[] = "peer-terminated";
 
-static Step announce_next, record_write;
-static Reply on_announced, on_recorded;
-
-static bool record_is_current(const Core *c) {
-        return c->recorded && c->recorded_phase == c->phase && streq(c->recorded_error, core_status(c).last_error);
-}
-
-static bool record_is_due(const Core *c) {
-        return c->settings.mode == COORDINATION_TABLE && c->saved.discovered && !record_is_current(c);
-}
-
-/* False once a write has failed, so that nothing waits for a table that is down. */
-bool announce_is_recording(const Core *c) {
-        return record_is_due(c) && !c->tasks[TASK_RECORD].has_failed;
-}
+static Step announce_next;
+static Reply on_announced;
 
 void announce_steer(Core *c) {
         task_keep(c, TASK_ANNOUNCE, c->herald.n_queue > 0, announce_next);
-        task_keep(c, TASK_RECORD, record_is_due(c), record_write);
 }
 
 static Announcement *announce_add(Core *c, const char *event) {
@@ -121,22 +107,4 @@ void herald_done(Herald *herald) {
                 free(a->receipt);
         }
         free(herald->queue);
-}
-
-/* An idle node makes no calls, and so cannot keep moving an expiry. In those phases its item has none. */
-static void record_write(Core *c) {
-        bool idle = c->phase == PHASE_READY || c->phase == PHASE_DRAINED || c->phase == PHASE_WARM;
-
-        c->recorded = false;
-        c->recorded_phase = c->phase;
-        TEXT_SET(c->recorded_error, core_status(c).last_error);
-        task_need(c,
-                  DO(ACTION_RECORD_WRITE, .name = phase_to_string(c->phase), .text = c->recorded_error, .flag = !idle),
-                  on_recorded, record_write);
-}
-
-static void on_recorded(Core *c, const Result *r) {
-        c->recorded = true;
-        if (!record_is_current(c))
-                task_sleep(c, c->recorded_phase == c->phase ? USEC_PER_SEC : 0, record_write);
 }

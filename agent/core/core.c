@@ -3,7 +3,7 @@
 
 #include "core/internal.h"
 
-/* Woken this late, the daemon was stopped or its instance hibernated. */
+/* IMDS is polled each second. After a gap like this, the daemon was stopped or its instance hibernated. */
 #define OVERSLEPT (5 * USEC_PER_SEC)
 
 Core *core_new(const Settings *settings, const Saved *saved, const char *boot_id, uint64_t seed) {
@@ -94,6 +94,7 @@ static void steer(Core *c) {
                 c->phase_since = c->now;
         }
         announce_steer(c);
+        record_steer(c);
 }
 
 /* Steers and runs tasks until nothing more follows from this moment. */
@@ -110,11 +111,17 @@ void core_settle(Core *c) {
         } while (memcmp(&before, &c->saved, sizeof before) != 0 || tasks_run_one(c));
 }
 
-void core_step(Core *c, const Event *event) {
+void core_advance(Core *c, usec_t now) {
+        if (c->awake_since == 0 || now > c->now + OVERSLEPT)
+                c->awake_since = now;
         /* Meanwhile the instance may have been to the warm pool and back, and IMDS would show no change. */
-        if (c->identified && !c->stopping && event->now - OVERSLEPT > c->wakeup)
+        if (c->identified && !c->stopping && now > c->wakeup + OVERSLEPT)
                 lifecycle_restart(c);
-        c->now = event->now;
+        c->now = now;
+}
+
+void core_step(Core *c, const Event *event) {
+        core_advance(c, event->now);
 
         switch (event->type) {
         case EVENT_TIME:

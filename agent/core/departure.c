@@ -87,9 +87,10 @@ void departure_steer(Core *c) {
 
         if (s->withdrawn && !departure_is_final(c) && !node_has_failed(c))
                 departure_come_back(c);
-        if (recall_steer(c))
-                return;
         teardown_steer(c);
+        recall_steer(c);
+        if (recall_is_pending(c) && !node_has_failed(c))
+                return;
 
         bool awaits_relief = relief_steer(c);
         bool final = departure_is_final(c) && !awaits_relief;

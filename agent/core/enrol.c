@@ -114,29 +114,24 @@ static void enrol_ask_members(Core *c) {
         task_ask(c, DO(ACTION_MEMBERS, .addresses = servers, .n = n, .flag = true), on_members);
 }
 
-/* A damaged state file has lost the disk's id, but the disk is the same, and may hold the cluster's only data. A
- * founder that nobody has joined still looks fresh. */
-static bool enrol_may_reclaim(const Core *c, const Entry *own) {
-        LocalState local = c->joiner.local.state;
-
-        return c->saved.was_damaged && own && own->state == ENTRY_MEMBER &&
-               (local == LOCAL_CLUSTERED || (local == LOCAL_FRESH && c->joiner.roster.n_entries == 1));
-}
-
-static void enrol_reclaim(Core *c, const Entry *own) {
-        Saved *s = &c->saved;
-
-        core_log(c, LEVEL_WARNING, "The roster lists this instance as a member: taking that place again.");
-        TEXT_SET(s->disk_id, own->disk_id);
-        TEXT_SET(s->generation, c->joiner.roster.generation);
-        s->tagged = s->domain_set = s->settled = true;
-        enrol_conclude(c);
-}
-
 void enrol_refuse_stranger(Core *c) {
         failure_spare_member(c, "MicroK8s on this disk is already in a cluster that muster did not join it to. Launch "
                                 "the node from an image that was never in a cluster, or adopt it with "
                                 "coordination.mode = joule.");
+}
+
+/* A founder that nobody has joined looks as fresh as a new disk, so only a human can tell the two apart. */
+static void enrol_refuse_other_disk(Core *c, const Entry *own) {
+        if (!roster_is_only_member(&c->joiner.roster, own)) {
+                failure_declare(c, true,
+                                "The roster lists this instance with another disk, so its root volume was "
+                                "replaced. It cannot take its old place.");
+                return;
+        }
+        c->saved.was_damaged = true;
+        failure_spare_member(c, "The roster lists this instance, the only member, with another disk. If only muster's "
+                                "state file was deleted, run `muster retry` to take its place again. If the root "
+                                "volume was replaced, the data is lost: terminate the instance.");
 }
 
 static void on_roster(Core *c, const Result *r) {
@@ -151,12 +146,8 @@ static void on_roster(Core *c, const Result *r) {
                         if (entry != own && streq(roster->generation, s->generation))
                                 peers_add(s, entry->address);
                 enrol_ask_members(c);
-        } else if (enrol_may_reclaim(c, own))
-                enrol_reclaim(c, own);
-        else if (own && !streq(own->disk_id, s->disk_id))
-                failure_declare(c, true,
-                                "The roster lists this instance with another disk, so its root volume or its "
-                                "state file was replaced. It cannot take its old place.");
+        } else if (own && !streq(own->disk_id, s->disk_id))
+                enrol_refuse_other_disk(c, own);
         else if (c->joiner.local.state != LOCAL_FRESH)
                 enrol_refuse_stranger(c);
         else if (own && streq(roster->generation, s->own_generation))

@@ -47,9 +47,14 @@ void entry_write(Core *c, const Roster *roster, Reply *on_success, Step *on_erro
         task_need(c, DO(ACTION_ROSTER_WRITE, .roster = roster, .text = revision), on_success, on_error);
 }
 
-/* Gives a first node its real address. True if it was listed without, so that no join has happened yet. */
+static bool members_are_unbound(const Members *members) {
+        return members->n == 1 && streq(members->items[0].address, MEMBER_UNBOUND_ADDRESS);
+}
+
+/* Gives a first node its real address. True if it was listed without, so that no join has happened yet. A node that
+ * has had peers is no first node: `microk8s leave` has made it a cluster of its own, which is not ours. */
 bool members_copy(const Core *c, Members *to, const Members *from) {
-        bool unbound = from->n == 1 && streq(from->items[0].address, MEMBER_UNBOUND_ADDRESS);
+        bool unbound = members_are_unbound(from) && c->saved.n_peers == 0;
 
         *to = *from;
         if (unbound)
@@ -60,6 +65,8 @@ bool members_copy(const Core *c, Members *to, const Members *from) {
 void peers_remember(Core *c, const Members *members) {
         Saved *s = &c->saved;
 
+        if (members_are_unbound(members))
+                return;
         s->n_peers = 0;
         FOREACH(member, members->items, members->n)
                 if (!streq(member->address, c->identity.address) && s->n_peers < ELEMENTSOF(s->peers))

@@ -60,7 +60,7 @@ static void on_told(Core *c, const Result *r) {
 
 /* The log goes with the instance, which leaves its item as the only word on the cause. */
 static void failure_await_record(Core *c) {
-        if (announce_is_recording(c))
+        if (record_is_pending(c))
                 task_sleep(c, RECORD_POLL, failure_await_record);
         else
                 c->saved.failure_told = true;

@@ -26,7 +26,7 @@ typedef struct Survey {
 typedef struct Joiner {
         Installation local;
         Roster roster;
-        bool prepared, labelled, founding, awaits_refound, total_loss;
+        bool recalled, prepared, labelled, founding, awaits_refound, total_loss;
         bool in_doubt; /* dqlite could not be asked whether the join worked */
         char nonce[RANDOM_ID_SIZE];
         usec_t first_asked_at, ask_again_at, patience_ends, second_look_at;
@@ -53,7 +53,8 @@ typedef struct Drain {
 typedef struct Watch {
         usec_t failing_since, leaderless_since;
         bool quorum_lost, alarmed;
-        bool unfit; /* to lead, though the cluster is well */
+        bool unfit;    /* to lead, though the cluster is well */
+        bool expelled; /* from dqlite */
 } Watch;
 
 typedef struct Candidate {
@@ -165,7 +166,7 @@ struct Core {
         bool manager_asked, manager_known;
         Target target;
         bool target_read;
-        usec_t notice_sure_until;
+        usec_t awake_since, notice_seen_at;
         Lifecycle lifecycle; /* when last asked */
         usec_t started_at;
 
@@ -202,6 +203,7 @@ struct Core {
         } while (0)
 
 /* core.c */
+void core_advance(Core *c, usec_t now);
 void core_settle(Core *c);
 bool core_due(Core *c, usec_t when); /* and if not, wakes the core then */
 usec_t core_jitter(Core *c, usec_t span);
@@ -269,7 +271,8 @@ void drain_steer(Core *c, bool cordon, bool drain, bool final);
 void targets_steer(Core *c);
 void stack_steer(Core *c);
 void teardown_steer(Core *c);
-bool recall_steer(Core *c);
+void recall_steer(Core *c);
+bool recall_is_pending(const Core *c);
 bool relief_steer(Core *c);
 void leave_steer(Core *c, bool wanted);
 void tidy_steer(Core *c);
@@ -306,8 +309,10 @@ void steward_done(Steward *steward);
 void migrate_steer(Core *c);
 bool migrate_is_pending(const Core *c);
 
+void record_steer(Core *c);
+bool record_is_pending(const Core *c);
+
 void announce_steer(Core *c);
-bool announce_is_recording(const Core *c);
 void announce(Core *c, const char *event, const char *reason);
 /* The message, if any, is deleted once the programs have run. */
 void announce_peer(Core *c, bool launched, const char *peer, const char *receipt);

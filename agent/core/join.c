@@ -32,14 +32,15 @@ void join_steer(Core *c) {
         /* The clock starts on entering service, which in a warm pool may be days after the first boot. */
         if (possible && s->join_deadline == 0 && node_is_in_service(c))
                 s->join_deadline = c->now + c->settings.join_timeout;
-        if (possible && s->join_deadline != 0 && !s->was_ready && core_due(c, s->join_deadline)) {
+        if (possible && s->join_deadline != 0 && !s->was_ready && !(s->was_damaged && recall_is_pending(c)) &&
+            core_due(c, s->join_deadline)) {
                 join_time_out(c);
                 possible = false;
         }
 
         /* A last member that is rebooted while it waits for relief must become Ready, in order to lead again. */
         bool holding_on = s->was_ready && s->standing == STANDING_INSIDE && !s->withdrawn && !node_has_failed(c);
-        bool informed = s->discovered && !manager_is_unknown(c);
+        bool informed = s->discovered && !manager_is_unknown(c) && !recall_is_pending(c);
         task_keep(c, TASK_JOIN, (possible || holding_on) && informed && s->join_deadline != 0 && !node_is_ready(c),
                   join_begin);
 }

@@ -140,6 +140,7 @@ static void on_prepared(Core *c, const Result *r) {
                 core_log(c, LEVEL_INFO, "This instance is tagged as the cluster's first node.");
                 c->saved.standing = STANDING_INSIDE;
                 c->saved.first_node = true;
+                c->saved.n_peers = 0;
                 joule_enrolled(c);
                 return;
         }

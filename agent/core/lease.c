@@ -64,6 +64,8 @@ static const char *lease_bar(const Core *c) {
          * that never became Ready may be the only one left to admit its relief, or to remove a dead member. */
         if (!node_is_ready(c) && !c->leaver.needs_leader && !(c->watch.quorum_lost && !node_has_failed(c)))
                 return "this node is not Ready";
+        if (c->watch.expelled)
+                return "dqlite no longer lists this node";
         return c->watch.unfit ? "this node's API server does not answer" : NULL;
 }
 

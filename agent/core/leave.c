@@ -14,7 +14,7 @@
 
 static Step leave_begin, leave_inspect, leave_check, leave_stop, leave_remove;
 static Reply on_cancelled, on_installation, on_half_joined, on_members, on_roster, on_roster_to_unmark, on_written,
-        on_stopped, on_remaining, on_removed, on_unheard_installation, on_started;
+        on_marked, on_stopped, on_remaining, on_removed, on_unheard_installation, on_started;
 
 void leave_steer(Core *c, bool wanted) {
         Window window = departure_window(c);
@@ -116,12 +116,12 @@ static void leave_wait(Core *c, const char *why) {
 }
 
 static void on_roster_to_unmark(Core *c, const Result *r) {
-        Roster *roster = &c->joiner.roster;
         Entry *own = NULL;
+        Roster roster;
 
         if (!task_failed(c, r)) {
-                *roster = *r->roster;
-                own = roster_find(roster, c->saved.instance);
+                roster = *r->roster;
+                own = roster_find(&roster, c->saved.instance);
                 c->saved.marked = own && own->state == ENTRY_LEAVING;
         }
         if (!own || own->state == ENTRY_MEMBER) {
@@ -129,7 +129,7 @@ static void on_roster_to_unmark(Core *c, const Result *r) {
                 return;
         }
         own->state = ENTRY_MEMBER;
-        entry_write(c, roster, on_written, leave_check);
+        entry_write(c, &roster, on_written, leave_check);
 }
 
 static void leave_as_last(Core *c) {
@@ -185,29 +185,32 @@ static void on_members(Core *c, const Result *r) {
 }
 
 static void on_roster(Core *c, const Result *r) {
-        Roster *roster = &c->joiner.roster;
-        bool was_lost = r->roster->n_entries == 0;
+        Roster roster = *r->roster;
+        bool was_lost = roster.n_entries == 0;
         char why[REASON_SIZE];
 
-        *roster = *r->roster;
-        if (!was_lost && !turn_is_free(c, roster, c->saved.instance, why)) {
+        if (!was_lost && !turn_is_free(c, &roster, c->saved.instance, why)) {
                 leave_wait(c, why);
                 return;
         }
 
-        Entry *own = entry_claim(c, roster);
+        Entry *own = entry_claim(c, &roster);
         if (!own) {
                 task_retry(c, leave_check);
                 return;
         }
         own->state = was_lost ? ENTRY_MEMBER : ENTRY_LEAVING;
         c->saved.marked = !was_lost;
-        entry_write(c, roster, on_written, leave_check);
+        entry_write(c, &roster, was_lost ? on_written : on_marked, leave_check);
+}
+
+static void on_written(Core *c, const Result *r) {
+        leave_check(c);
 }
 
 /* The list that we judged by is older than the turn, so it is read once more. */
-static void on_written(Core *c, const Result *r) {
-        c->leaver.has_turn = roster_find(&c->joiner.roster, c->saved.instance)->state == ENTRY_LEAVING;
+static void on_marked(Core *c, const Result *r) {
+        c->leaver.has_turn = true;
         leave_check(c);
 }
 

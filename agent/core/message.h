@@ -1,6 +1,6 @@
 #pragma once
 
-/* What reaches the leader through the queue, and the leader's answer to a joiner. */
+/* What comes through the queue, and the leader's answer to a joiner. */
 
 #include "core/cloud.h"
 #include "core/settings.h"

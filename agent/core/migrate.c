@@ -14,7 +14,10 @@ bool migrate_is_pending(const Core *c) {
 }
 
 void migrate_steer(Core *c) {
-        task_keep(c, TASK_MIGRATE, migrate_is_pending(c) && !c->saved.withdrawn, migrate_begin);
+        /* A leaver that has only forgotten its generation must not draw a new one. */
+        bool forgot = c->saved.was_damaged && departure_is_final(c);
+
+        task_keep(c, TASK_MIGRATE, migrate_is_pending(c) && !c->saved.withdrawn && !forgot, migrate_begin);
 }
 
 static void migrate_begin(Core *c) {

@@ -7,7 +7,6 @@
 #define SPOT_WARNING (2 * USEC_PER_MINUTE)
 /* A notice seen late still gets a moment: the instance is evidently alive. */
 #define WINDOW_MIN (5 * USEC_PER_SEC)
-#define NOTICE_SURE_FOR (5 * USEC_PER_SEC)
 
 static Step poll_target, poll_spot, poll_notices;
 static Reply on_target, on_spot, on_rebalance, on_maintenance;
@@ -22,13 +21,13 @@ void notice_steer(Core *c) {
 }
 
 /* A node that wakes from a stall or a warm pool may hold a notice that has been lifted since, with a deadline long
- * past. It breaks no budget and jumps no turn for that. */
+ * past. It breaks no budget and jumps no turn until IMDS has shown it again. */
 bool notice_is_sure(const Core *c) {
-        return c->saved.causes[CAUSE_SPOT] || c->saved.causes[CAUSE_SCALE_IN] || c->now < c->notice_sure_until;
+        return c->saved.causes[CAUSE_SPOT] || c->saved.causes[CAUSE_SCALE_IN] || c->notice_seen_at >= c->awake_since;
 }
 
-static void notice_confirm(Core *c, usec_t period) {
-        c->notice_sure_until = MAX(c->notice_sure_until, c->tasks[c->running].asked_at + period + NOTICE_SURE_FOR);
+static void notice_confirm(Core *c) {
+        c->notice_seen_at = MAX(c->notice_seen_at, c->tasks[c->running].asked_at);
 }
 
 /* On a grid, so that the polls share their wake-ups and do not drift. */
@@ -54,7 +53,7 @@ static void on_target(Core *c, const Result *r) {
 
         poll_again(c, URGENT_POLL, poll_target);
         if (target == TARGET_WARM)
-                notice_confirm(c, URGENT_POLL);
+                notice_confirm(c);
         if (target == TARGET_NONE || target == c->target) {
                 c->target_read = true;
                 return;
@@ -96,7 +95,7 @@ static void on_spot(Core *c, const Result *r) {
         }
 
         Cause cause = r->spot.action == SPOT_TERMINATE ? CAUSE_SPOT : CAUSE_SPOT_STOP;
-        notice_confirm(c, URGENT_POLL);
+        notice_confirm(c);
         if (s->causes[cause])
                 return;
         s->spot = window_open(c, MIN(r->spot.time_left, SPOT_WARNING));
@@ -147,7 +146,7 @@ static void maintenance_note(Core *c, const Maintenance *event) {
                 departure_set_cause(c, CAUSE_MAINTENANCE, false, "the maintenance is over, cancelled or postponed");
                 return;
         }
-        notice_confirm(c, CALM_POLL);
+        notice_confirm(c);
         if (s->causes[CAUSE_MAINTENANCE])
                 return;
         s->maintenance = window_open(c, event->time_left);

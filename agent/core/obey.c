@@ -55,7 +55,7 @@ static const char *obey_retry(Core *c) {
 bool core_obey(Core *c, usec_t now, Verb verb, char reply[static REASON_SIZE]) {
         const char *refusal = "the daemon is starting or stopping; try again", *outcome = "";
 
-        c->now = now;
+        core_advance(c, now);
         if (c->identified && !c->stopping)
                 switch (verb) {
                 case VERB_DRAIN:

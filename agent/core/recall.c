@@ -1,45 +1,78 @@
-/* A node whose state file was damaged finds its place again by joining. One that is being sent away joins nothing, and
- * would go with its pods and its vote. So it first finds out whether it has any. */
+/* A node whose state file is damaged or deleted may be in the cluster without knowing it. Before it joins, or goes
+ * with its pods and its vote, it finds out. */
 
 #include "core/internal.h"
 
 static Step recall_begin;
-static Reply on_node_name, on_installation, on_roster;
+static Reply on_installation, on_node_name, on_roster;
 
-/* True while the departure must wait, which is for at most half of its time. */
-bool recall_steer(Core *c) {
+/* Join and departure wait meanwhile. Without a roster, a join can safely be made again. */
+bool recall_is_pending(const Core *c) {
         const Saved *s = &c->saved;
-        Window window = departure_window(c);
+        bool has_roster = c->settings.type == CLUSTER_MICROK8S && c->settings.mode == COORDINATION_TABLE;
 
-        bool waits = s->was_damaged && s->standing == STANDING_OUTSIDE && !s->withdrawn && departure_is_final(c) &&
-                     !core_due(c, window.since + (window.until - window.since) / 2);
-        task_keep(c, TASK_RECALL, waits, recall_begin);
-        return waits;
+        return s->standing == STANDING_OUTSIDE && !s->withdrawn && !s->was_cloned && !c->joiner.recalled &&
+               (has_roster || (s->was_damaged && departure_is_final(c)));
 }
 
-static void recall_conclude(Core *c, bool inside) {
+static void recall_outside(Core *c) {
+        c->joiner.recalled = true;
+}
+
+static void recall_inside(Core *c) {
+        bool launching = c->lifecycle == LIFECYCLE_PENDING || c->lifecycle == LIFECYCLE_PENDING_WAIT;
         Saved *s = &c->saved;
 
-        s->was_damaged = false;
-        if (!inside)
-                return;
-        core_log(c, LEVEL_WARNING, "This node was in service before its state file was damaged, and departs as such.");
+        core_log(c, LEVEL_WARNING,
+                 "This node was in the cluster before it lost its state file: taking its place again.");
+        s->was_damaged = true;
         s->standing = STANDING_INSIDE;
-        s->pre_join_done = s->was_ready = s->post_join_done = s->domain_set = s->settled = true;
+        s->pre_join_done = s->domain_set = s->settled = true;
+        s->was_ready = s->post_join_done = !launching;
         s->targets = TARGETS_UNSURE;
-        s->join_deadline = c->now;
-        if (node_holds_datastore(c) && c->joiner.local.stopped) {
-                s->standing = STANDING_STOPPING;
-                s->drain = DRAIN_DONE;
-                s->pressed = s->going = true;
-        }
+        if (s->join_deadline == 0)
+                s->join_deadline = c->now + c->settings.join_timeout;
+}
+
+static void recall_by_disk(Core *c) {
+        if (c->joiner.local.state != LOCAL_FRESH)
+                recall_inside(c);
+        else
+                recall_outside(c);
+}
+
+/* It may take half of a departure's time. */
+void recall_steer(Core *c) {
+        Window window = departure_window(c);
+
+        if (recall_is_pending(c) && departure_is_final(c) &&
+            core_due(c, window.since + (window.until - window.since) / 2))
+                recall_by_disk(c);
+        task_keep(c, TASK_RECALL, recall_is_pending(c), recall_begin);
 }
 
 static void recall_begin(Core *c) {
-        task_waiting_for(c, "this node to find its place again, as its state file was damaged");
-        if (c->settings.type == CLUSTER_NONE)
-                recall_conclude(c, true);
-        else if (!c->saved.discovered) /* the cluster's name leads to its table, or to EKS */
+        if (c->settings.type == CLUSTER_MICROK8S)
+                task_ask(c, DO(ACTION_INSPECT), on_installation);
+        else if (c->settings.type == CLUSTER_NONE)
+                recall_inside(c);
+        else
+                on_installation(c, &(Result){ .installation = &c->joiner.local });
+}
+
+static void on_installation(Core *c, const Result *r) {
+        const Installation *local = r->installation;
+
+        /* At a first boot, the pre-join programs may have yet to install MicroK8s. */
+        if (!c->saved.was_damaged && (r->error < 0 || local->state == LOCAL_FRESH)) {
+                recall_outside(c);
+                return;
+        }
+
+        task_waiting_for(c, "this node to find its place again, as it has lost its state file");
+        if (!task_failed(c, r))
+                c->joiner.local = *local;
+        if (r->error < 0 || !c->saved.discovered) /* the cluster's name leads to its table, or to EKS */
                 task_retry(c, recall_begin);
         else
                 task_need(c, DO(ACTION_NODE_NAME), on_node_name, recall_begin);
@@ -48,36 +81,60 @@ static void recall_begin(Core *c) {
 static void on_node_name(Core *c, const Result *r) {
         TEXT_SET(c->saved.node, r->text);
         if (c->settings.type == CLUSTER_EKS)
-                recall_conclude(c, true); /* if it was not, its drain finds no pods */
-        else
-                task_need(c, DO(ACTION_INSPECT), on_installation, recall_begin);
-}
-
-static void on_installation(Core *c, const Result *r) {
-        c->joiner.local = *r->installation;
-        if (node_holds_datastore(c) && c->settings.mode == COORDINATION_TABLE)
+                recall_inside(c); /* if it was not, its drain finds no pods */
+        else if (node_holds_datastore(c) && c->settings.mode == COORDINATION_TABLE)
                 task_need(c, DO(ACTION_ROSTER_READ), on_roster, recall_begin);
+        else if (c->saved.was_damaged || departure_is_final(c))
+                recall_by_disk(c);
         else
-                recall_conclude(c, c->joiner.local.state != LOCAL_FRESH);
+                recall_outside(c);
 }
 
-/* A founder that nobody has joined still looks fresh. */
-static void on_roster(Core *c, const Result *r) {
+static void recall_entry(Core *c, const Roster *roster, const Entry *own) {
         Saved *s = &c->saved;
 
-        c->joiner.roster = *r->roster;
-        const Entry *own = roster_find(&c->joiner.roster, s->instance);
-        if (own) {
+        if (own && !isempty(own->disk_id))
                 TEXT_SET(s->disk_id, own->disk_id);
-                s->tagged = true;
-                s->marked = own->state == ENTRY_LEAVING;
-        }
+        else
+                core_random_id(c, s->disk_id);
+        TEXT_SET(s->generation, roster->generation);
+        s->tagged = true;
+        s->marked = own && own->state == ENTRY_LEAVING;
+
         /* Once MicroK8s is stopped, its own list of the members may be too old to find them by. */
         s->n_peers = 0;
-        FOREACH(entry, c->joiner.roster.entries, c->joiner.roster.n_entries)
-                if (entry != own)
+        FOREACH(entry, roster->entries, roster->n_entries)
+                if (entry != own && entry->state != ENTRY_JOINING)
                         TEXT_SET(s->peers[s->n_peers++].text, entry->address);
-        TEXT_SET(s->generation, r->roster->generation);
-        recall_conclude(c, c->joiner.local.state != LOCAL_FRESH ||
-                                   (own && own->state == ENTRY_MEMBER && r->roster->n_entries == 1));
+
+        if (own && own->state == ENTRY_JOINING) {
+                s->standing = STANDING_JOIN_RAN;
+                s->pre_join_done = true;
+                return;
+        }
+        recall_inside(c);
+        if (c->joiner.local.stopped && (!own || s->marked)) {
+                s->standing = STANDING_STOPPING;
+                s->drain = DRAIN_DONE;
+                s->pressed = s->going = true;
+        }
+}
+
+static void on_roster(Core *c, const Result *r) {
+        const Installation *local = &c->joiner.local;
+        Roster roster = *r->roster;
+        const Entry *own = roster_find(&roster, c->saved.instance);
+        bool has_joined = local->state != LOCAL_FRESH || local->join_running;
+        bool was_ours = has_joined && c->saved.was_damaged;
+
+        /* A founder that nobody has joined still looks fresh. */
+        if (own ? has_joined || roster_is_only_member(&roster, own)
+                : was_ours && roster.n_entries > 0 && departure_is_final(c))
+                recall_entry(c, &roster, own);
+        else if (was_ours)
+                task_wait(c, core_patience(c, 5 * USEC_PER_SEC), recall_begin,
+                          "the leader to put this node back into the roster, as it has lost its state file. If dqlite "
+                          "does not list it, terminate this instance");
+        else
+                recall_outside(c);
 }

@@ -35,3 +35,17 @@ void roster_remove(Roster *roster, const char *instance) {
         roster->n_entries--;
         memmove(entry, entry + 1, (size_t) (roster->entries + roster->n_entries - entry) * sizeof *entry);
 }
+
+const Entry *roster_in_transit(const Roster *roster, const char *except_instance) {
+        FOREACH(entry, roster->entries, roster->n_entries)
+                if (entry->state != ENTRY_MEMBER && !streq(entry->instance, except_instance))
+                        return entry;
+        return NULL;
+}
+
+bool roster_is_only_member(const Roster *roster, const Entry *own) {
+        FOREACH(entry, roster->entries, roster->n_entries)
+                if (entry != own && entry->state != ENTRY_JOINING)
+                        return false;
+        return own->state == ENTRY_MEMBER;
+}

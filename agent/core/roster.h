@@ -42,3 +42,8 @@ Entry *roster_find_address(Roster *roster, const char *address, const char *exce
 /* Finds the instance's entry or adds an empty one. NULL when the roster is full. */
 Entry *roster_put(Roster *roster, const char *instance);
 void roster_remove(Roster *roster, const char *instance);
+
+/* The entry, other than this instance's, that is joining or leaving. */
+const Entry *roster_in_transit(const Roster *roster, const char *except_instance);
+
+bool roster_is_only_member(const Roster *roster, const Entry *own);

@@ -50,7 +50,7 @@ typedef struct Window {
 
 typedef struct Saved {
         char instance[INSTANCE_ID_SIZE];
-        bool was_damaged; /* so this disk may be in the cluster without knowing it */
+        bool was_damaged; /* or lost, so this disk may be in the cluster without knowing it */
         bool was_cloned;  /* so whatever cluster this disk is in, another instance joined it */
         bool discovered;
         char group[NAME_SIZE]; /* empty in no group */
@@ -93,7 +93,7 @@ typedef struct Saved {
         bool pressed;   /* the drain runs against a deadline */
         bool going;     /* after which the instance is gone or stopped */
         bool marked;    /* the roster may say that it is leaving */
-        bool withdrawn; /* it has done all that it can to get out of the cluster */
+        bool withdrawn; /* it will do no more to get out of the cluster: it is out, was never in, or has no time left */
 } Saved;
 
 const char *cause_to_string(Cause cause);

@@ -180,7 +180,7 @@ static bool task_answer_is_stale(const Core *c, const Task *t) {
 static void task_resume(Core *c, const Result *r) {
         static const Result stale = {
                 .error = -ESTALE,
-                .message = "The list of control-plane members came too late to act on. If this lasts, look for a "
+                .message = "The roster or dqlite's list of members came too late to act on. If this lasts, look for a "
                            "stalled daemon or a slow table.",
         };
         Task *t = &c->tasks[c->running];

@@ -1,11 +1,13 @@
 /* Notices that the whole group is going, in which case no budget or quorum is worth a stack that hangs. */
 
+#include <errno.h>
+
 #include "core/internal.h"
 
 /* Well inside a minute, together with this poll and the leader's lifting of protection. */
 #define TEARDOWN_WINDOW (20 * USEC_PER_SEC)
 #define POLL (10 * USEC_PER_SEC)
-/* A roster that stays unreadable for this long may have been deleted with its stack. */
+/* A table that is missing or barred for this long has been deleted with its stack. */
 #define ROSTER_PATIENCE (10 * USEC_PER_SEC)
 
 static Step teardown_look;
@@ -60,7 +62,8 @@ static void on_roster(Core *c, const Result *r) {
 
         if (!task_failed(c, r))
                 *roster = *r->roster;
-        else if (c->now < c->saved.terminate_since + ROSTER_PATIENCE) {
+        else if ((r->error != -ENOENT && r->error != -EACCES) || c->now < c->saved.terminate_since + ROSTER_PATIENCE) {
+                c->saved.others_stay = true; /* for all that we know */
                 task_retry(c, teardown_look);
                 return;
         }

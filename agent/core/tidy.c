@@ -14,8 +14,11 @@ void tidy_steer(Core *c) {
                   out && c->settings.type == CLUSTER_MICROK8S && c->settings.mode == COORDINATION_TABLE &&
                           s->discovered,
                   tidy_entry);
+
+        /* A joiner that got in and then failed may be held for inspection, but not with the turn. */
+        bool may_have_turn = s->marked || (node_has_failed(c) && !s->settled && !isempty(s->disk_id));
         task_keep(c, TASK_UNMARK,
-                  s->marked && s->standing == STANDING_INSIDE && !s->withdrawn && !c->tasks[TASK_LEAVE].started,
+                  may_have_turn && s->standing == STANDING_INSIDE && !s->withdrawn && !c->tasks[TASK_LEAVE].started,
                   unmark);
 }
 
@@ -65,7 +68,7 @@ static void on_roster_to_unmark(Core *c, const Result *r) {
         Roster roster = *r->roster;
         Entry *own = roster_find(&roster, c->saved.instance);
 
-        if (!own || own->state != ENTRY_LEAVING) {
+        if (!own || own->state == ENTRY_MEMBER) {
                 c->saved.marked = false;
                 return;
         }

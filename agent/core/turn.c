@@ -7,11 +7,16 @@
 
 enum {
         GRACE_IN_LEASES = 3,
-        LOOKS_PER_LEASE = 4,
+        LOOKS_PER_GRACE = 12,
 };
 
 static Step turn_look;
 static Reply on_roster, on_written;
+
+/* A joiner that arrives just then must still have time to join. */
+static usec_t turn_grace(const Core *c) {
+        return MIN(GRACE_IN_LEASES * c->settings.lease, c->settings.join_timeout / 3);
+}
 
 void turn_note_loss(const Core *c, Roster *roster) {
         if (roster->n_entries == 0)
@@ -19,17 +24,20 @@ void turn_note_loss(const Core *c, Roster *roster) {
 }
 
 bool turn_is_free(const Core *c, const Roster *roster, const char *instance, char why[static REASON_SIZE]) {
-        usec_t grace = GRACE_IN_LEASES * c->settings.lease, age = core_aws_now(c) - roster->rebuilt;
+        usec_t grace = turn_grace(c), age = core_aws_now(c) - roster->rebuilt;
         const Entry *other = roster_in_transit(roster, instance);
-        bool has_turn = roster_in_transit(roster, NULL);
 
         if (other) {
                 text_format(why, REASON_SIZE, "its turn, as %s is %s", other->instance,
                             other->state == ENTRY_JOINING ? "joining" : "leaving");
                 return false;
         }
+
+        bool has_turn = roster_in_transit(roster, NULL);
+        if (has_turn || age >= grace || age <= -grace)
+                return true;
         text_format(why, REASON_SIZE, "its turn, which a rebuilt roster gives to nobody for %s", FORMAT_SPAN(grace));
-        return has_turn || age >= grace || age <= -grace;
+        return false;
 }
 
 void turn_steer(Core *c) {
@@ -47,7 +55,7 @@ static void turn_look(Core *c) {
 }
 
 static void turn_rest(Core *c) {
-        task_sleep(c, core_jitter(c, c->settings.lease / LOOKS_PER_LEASE), turn_look);
+        task_sleep(c, core_jitter(c, turn_grace(c) / LOOKS_PER_GRACE), turn_look);
 }
 
 static bool turn_was_forgotten(const Core *c, const Roster *roster) {

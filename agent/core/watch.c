@@ -70,7 +70,7 @@ static void on_unhealthy(Core *c, const Result *r) {
  * terminate hook, and so is drained. One that is stopped may be a spare copy in a recovery from lost quorum. */
 static void on_expelled(Core *c, const Result *r) {
         bool replace = c->settings.on_failure == ON_FAILURE_ABANDON && c->settings.mode == COORDINATION_TABLE &&
-                       !r->installation->stopped;
+                       !r->installation->stopped && !c->saved.adopted;
 
         task_complain(c, "dqlite no longer lists this node (%s), and it cannot join again. %s", c->identity.address,
                       replace ? "Having it replaced." : "Terminate this instance.");
@@ -78,14 +78,6 @@ static void on_expelled(Core *c, const Result *r) {
                 task_need(c, DO(ACTION_SET_UNHEALTHY), on_unhealthy, watch_begin);
         else
                 watch_rest(c);
-}
-
-/* An adopted member may be listed under an address that is not the instance's first. */
-static bool watch_is_expelled(const Core *c, const Members *listed) {
-        Members members;
-
-        members_copy(c, &members, listed);
-        return !members_find(&members, c->identity.address) && !c->saved.adopted && !departure_is_final(c);
 }
 
 static void on_members(Core *c, const Result *r) {
@@ -103,7 +95,13 @@ static void on_members(Core *c, const Result *r) {
         }
         w->quorum_lost = w->alarmed = false;
         w->leaderless_since = 0;
-        if (watch_is_expelled(c, r->members))
+
+        Members members;
+        members_copy(c, &members, r->members);
+        w->expelled = !members_find(&members, c->identity.address);
+        if (!w->expelled && members.n > 1 && c->saved.n_peers == 0)
+                peers_remember(c, &members);
+        if (w->expelled && !departure_is_final(c))
                 task_need(c, DO(ACTION_INSPECT), on_expelled, watch_begin);
         else
                 task_ask(c, DO(ACTION_NODE_GET), on_node);

@@ -148,6 +148,8 @@ static void call_hinder(const Call *call, usec_t span) {
 
         if (service == SERVICE_IMDS || service == SERVICE_AUTOSCALING)
                 call->machine->hindered_at = MAX(call->machine->hindered_at, world.now + span);
+        if (service == SERVICE_IMDS)
+                call->machine->imds_failed_at = world.now + span;
         if (service == SERVICE_TABLE)
                 call->machine->kept_from_table_at = world.now;
 }
@@ -190,7 +192,9 @@ static void call_perform(Call *call) {
                 call_fail(call, -EIO, "throttled or unavailable");
                 call->takes = draw_span(0, 5 * SEC);
                 call_hinder(call, call->takes);
-        } else {
+        } else if (route->service == SERVICE_TABLE && world.table_is_deleted)
+                call_fail(call, -ENOENT, "no such table");
+        else {
                 if (route->handler)
                         route->handler(call);
                 if (call->timer.slot != 0)

@@ -117,7 +117,7 @@ static void daemon_start(Machine *m) {
         Daemon *d = &m->daemon;
 
         note(m, "* the daemon starts");
-        d->core = core_new(&m->fleet->settings, isempty(d->disk.instance) ? NULL : &d->disk, m->boot_id, draw());
+        d->core = core_new(&m->fleet->settings, &d->disk, m->boot_id, draw());
         d->wake = (Timer){ .fire = daemon_wake, .owner = m };
         timer_set(&d->wake, world.now + draw_span(0, SEC));
 }
@@ -140,6 +140,12 @@ void daemon_kill(Machine *m, usec_t back_after) {
         d->ticket = (Ticket){ 0 };
         d->paused_until = d->killed_at = 0;
         m->hindered_at = MAX(m->hindered_at, world.now);
+}
+
+void daemon_lose_state(Machine *m, bool damaged) {
+        note(m, "* its state file is %s", damaged ? "damaged" : "deleted");
+        daemon_kill(m, SEC);
+        m->daemon.disk = (Saved){ .was_damaged = damaged };
 }
 
 static bool daemon_listens(const Machine *m) {

@@ -295,6 +295,8 @@ static bool host_answers(unsigned host, const Store *store, const Machine *clien
 void dqlite_members(Call *call) {
         const Store *store = store_asked(call);
 
+        if (!call->machine->inside) /* a joiner that backs out can do no more than ask */
+                call->machine->probed_at = world.now;
         if (!store)
                 return;
 
@@ -312,6 +314,11 @@ void dqlite_members(Call *call) {
         }
 }
 
+void store_unseat(Store *store, Seat *seat) {
+        store->n_seats--;
+        memmove(seat, seat + 1, (size_t) (store->seats + store->n_seats - seat) * sizeof *seat);
+}
+
 void dqlite_remove(Call *call) {
         Store *store = store_asked(call);
         Seat *seat = store ? store_seat_at(store, host_of(call->action->text)) : NULL;
@@ -319,8 +326,7 @@ void dqlite_remove(Call *call) {
         if (!seat)
                 return;
         promise_may_remove(seat->machine, call);
-        store->n_seats--;
-        memmove(seat, seat + 1, (size_t) (store->seats + store->n_seats - seat) * sizeof *seat);
+        store_unseat(store, seat);
         store_note(store, call->machine, "loses a member");
         promise_quorum_kept(call->machine, store, true, "removed a member");
 }

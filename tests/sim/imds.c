@@ -59,7 +59,10 @@ void imds_advise_rebalance(Machine *m) {
 void imds_schedule_maintenance(Machine *m, usec_t at) {
         note(m, "* maintenance is %s", at != 0 ? "scheduled" : "no longer listed");
         m->maintenance_at = at;
-        m->maintenance_changed_at = world.now;
+        if (at != 0)
+                m->maintenance_last_at = at;
+        else
+                m->maintenance_cancelled_at = world.now;
         imds_changed(m);
 }
 

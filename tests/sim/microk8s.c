@@ -199,11 +199,21 @@ void microk8s_stop(Call *call) {
         if (m->k8s.stopped)
                 return;
         note(m, "* its MicroK8s stops");
-        if (dqlite_is_member(m))
+        if (dqlite_is_member(m) && !m->k8s.left_by_hand)
                 promise_change_begins(m, "leave");
         dqlite_hand_over(m);
         m->k8s.stopped = true;
         promise_quorum_kept(m, m->k8s.store, had_quorum, "stopped MicroK8s");
+}
+
+/* It starts again as an empty cluster of its own, which nobody needs. */
+void microk8s_leave_by_hand(Machine *m) {
+        note(m, "* the operator runs `microk8s leave`");
+        dqlite_hand_over(m);
+        store_unseat(m->k8s.store, store_seat(m->k8s.store, m));
+        m->k8s = (Microk8s){ .store = store_new(m), .left_by_hand = true };
+        m->inside = false;
+        microk8s_start_after(m, 5 * SEC);
 }
 
 void microk8s_start(Call *call) {

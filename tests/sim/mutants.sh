@@ -147,7 +147,7 @@ mutant "a node in mid-change takes a lost turn back" \
 
 mutant "a rebuilt roster gives no turn at first" \
         a_rebuilt_roster_gives_no_turn_at_first scenario-only \
-        turn.c 's/return has_turn || /return true || /'
+        turn.c 's/if (has_turn || /if (true || /'
 
 mutant "a joiner's Node carries its address" \
         a_joiner_that_dies_before_kubelet_reports_is_no_stray scenario-only \
@@ -163,7 +163,7 @@ mutant "a list that comes after a stall is not acted on" \
 
 mutant "a member that dqlite has dropped is replaced" \
         a_member_that_a_stalled_leader_removed_is_drained_and_replaced scenario-only \
-        watch.c 's/if (watch_is_expelled(c, r->members))/if (false)/'
+        watch.c 's/w->expelled = /w->expelled = false \&\& /'
 
 mutant "only a notice that IMDS has just confirmed forces a departure" \
         a_member_that_wakes_past_an_old_deadline_stays scenario-only \
@@ -183,7 +183,7 @@ mutant "a leaver stops in time to answer its hook" \
 
 mutant "a daemon that overslept looks at its hooks again" \
         a_round_trip_to_the_pool_that_the_daemon_never_saw_gets_its_answer scenario-only \
-        core.c 's/event->now - OVERSLEPT > c->wakeup/false/'
+        core.c 's/now > c->wakeup + OVERSLEPT/false/'
 
 mutant "a failed member may lead, to remove the dead" \
         a_failed_member_that_is_left_alone_removes_the_dead scenario-only \

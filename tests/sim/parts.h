@@ -42,6 +42,7 @@ bool action_changes_much(ActionType type);
 void daemon_tick(Machine *m);
 void daemon_feed(Machine *m, Event event);
 void daemon_act(Machine *m);
+void daemon_lose_state(Machine *m, bool damaged);
 void daemon_kill(Machine *m, usec_t back_after);
 void daemon_restart(Machine *m);
 void daemon_pause(Machine *m, usec_t span);
@@ -108,6 +109,7 @@ Handler queue_send, queue_receive, queue_hang_up, queue_delete;
 /* dqlite.c */
 Store *store_new(Machine *first);
 void store_free(Store *store);
+void store_unseat(Store *store, Seat *seat);
 Seat *store_seat(Store *store, const Machine *m);
 Seat *store_seat_at(Store *store, unsigned host);
 unsigned store_voters(const Store *store);
@@ -121,6 +123,7 @@ Handler dqlite_members, dqlite_remove;
 
 /* microk8s.c */
 void microk8s_tick(Machine *m);
+void microk8s_leave_by_hand(Machine *m);
 void microk8s_start_after(Machine *m, usec_t delay);
 Handler microk8s_inspect, microk8s_probe, microk8s_join, microk8s_join_cancel, microk8s_join_clean,
         microk8s_set_failure_domain, microk8s_stop, microk8s_start, microk8s_proxy_repair, microk8s_addons;

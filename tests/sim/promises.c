@@ -20,7 +20,7 @@ static bool stands_inside(const Machine *m) {
 }
 
 void promise_after_step(Machine *m) {
-        if (!machine_is_control_plane(m))
+        if (!machine_is_control_plane(m) || m->k8s.left_by_hand)
                 return;
 
         const Saved *saved = daemon_saved(m);
@@ -46,7 +46,10 @@ void promise_blow(const Machine *m) {
 }
 
 static bool control_plane_ends(const Machine *m) {
-        return m->going_since != 0 && m->fleet->empty_at + SEC >= m->going_since;
+        FOREACH(fleet, world.fleets, world.n_fleets)
+                if (fleet->settings.role == m->fleet->settings.role && fleet->empty_at + SEC < m->going_since)
+                        return false;
+        return m->going_since != 0;
 }
 
 /* The core counts a hook's cap from when it saw the hook, and so keeps two timeouts in hand. */
@@ -69,17 +72,17 @@ static bool deadline_is_near(const Machine *m, usec_t lead) {
 static bool is_changing(const Machine *m) {
         const Microk8s *k = &m->k8s;
 
-        if (m->power != POWER_ON || !machine_is_control_plane(m))
+        if (m->power != POWER_ON || !machine_is_control_plane(m) || k->left_by_hand)
                 return false;
         if (k->stopped)
                 return dqlite_is_member(m);
         return k->joining || (k->state == LOCAL_JOINING && k->knocks_at != USEC_NEVER);
 }
 
-/* The table was emptied, and this node has not had a steady view of it since. */
+/* The table was emptied while this node had the turn, and well into the grace it still could not take it back. */
 static bool turn_may_be_lost(const Machine *m) {
-        return world.table_emptied_at != 0 && world.table_emptied_at > world.now - 20 * MINUTE &&
-               m->kept_from_table_at >= world.table_emptied_at;
+        return m->turn_lost_at != 0 && m->turn_lost_at > world.now - 20 * MINUTE &&
+               m->kept_from_table_at >= m->turn_lost_at + 45 * SEC;
 }
 
 void promise_change_begins(Machine *m, const char *change) {
@@ -117,9 +120,10 @@ static bool turn_was_lost(const Store *store) {
 void promise_quorum_kept(Machine *by, const Store *store, bool had_quorum, const char *deed) {
         if (!dqlite_is_up(by))
                 by->downed_at = world.now;
-        if (!had_quorum || store_has_quorum(store, NULL))
+        if (!had_quorum || by->k8s.left_by_hand || store_has_quorum(store, NULL))
                 return;
-        if (deadline_is_near(by, DEADLINE_NEAR) || world.last_blow >= by->probed_at || turn_was_lost(store))
+        if (deadline_is_near(by, DEADLINE_NEAR) || (by->probed_at != 0 && world.last_blow >= by->probed_at) ||
+            turn_was_lost(store))
                 note(by, "* the quorum is lost, through no fault of muster's");
         else
                 violate("promise 2: %s %s, and the quorum was lost", by->id, deed);
@@ -128,7 +132,7 @@ void promise_quorum_kept(Machine *by, const Store *store, bool had_quorum, const
 /* A leader that stalls between its last check and the removal cannot know what it removes. */
 void promise_may_remove(const Machine *member, const Call *call) {
         if (member && member != call->machine && member->state.value != INSTANCE_TERMINATED && !member->k8s.stopped &&
-            member->changes_since < call->machine->probed_at)
+            (call->machine->probed_at == 0 || member->changes_since < call->machine->probed_at))
                 violate("promise 2: %s removed %s, which lives, from dqlite", call->machine->id, member->id);
 }
 
@@ -154,8 +158,10 @@ void promise_hook_missed(const Machine *m, usec_t fair_time, const char *how) {
 void promise_may_delete_pod(const Machine *m) {
         usec_t last_stretch = m->fleet->settings.drain_timeout - MINUTE;
         bool overdue = m->going_since != 0 && world.now >= m->going_since + last_stretch - 5 * SEC;
-        bool maintenance = m->maintenance_at != 0 || world.now < m->maintenance_changed_at + 15 * SEC;
+        bool is_listed =
+                m->maintenance_at != 0 || MAX(m->maintenance_cancelled_at, m->imds_failed_at) + 15 * SEC > world.now;
+        bool maintenance = is_listed && m->maintenance_last_at != 0 && world.now >= m->maintenance_last_at - 70 * SEC;
 
-        if (!overdue && !maintenance && !deadline_is_near(m, 2 * MINUTE + 5 * SEC))
+        if (!overdue && !maintenance && !m->fleet->deleting && !deadline_is_near(m, 2 * MINUTE + 5 * SEC))
                 violate("pods: %s deleted a pod against its budget, with time to spare", m->id);
 }

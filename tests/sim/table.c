@@ -8,6 +8,9 @@
 
 void table_empty(void) {
         note(NULL, "* the table is emptied");
+        FOREACH(entry, world.roster.entries, world.roster.n_entries)
+                if (entry->state != ENTRY_MEMBER)
+                        machine_find(entry->instance)->turn_lost_at = world.now;
         world.lease = (Lease){ 0 };
         world.roster = (Roster){ 0 };
         world.table_emptied_at = world.now;

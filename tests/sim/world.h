@@ -127,7 +127,7 @@ typedef struct Microk8s {
         usec_t proxy_refreshes_at;
 
         Node *node;
-        bool never_ready, firewalled;
+        bool never_ready, firewalled, left_by_hand;
         usec_t pods_end[PODS_PER_NODE]; /* 0: no pod; USEC_NEVER: it runs */
 } Microk8s;
 
@@ -187,7 +187,7 @@ struct Machine {
         Target target;
         SpotAction spot;
         bool rebalance;
-        usec_t spot_at, maintenance_at, maintenance_changed_at;
+        usec_t spot_at, maintenance_at, maintenance_last_at, maintenance_cancelled_at, imds_failed_at;
         unsigned imds_edition;
 
         usec_t cut_off_until, partitioned_until; /* from AWS; from the machines that are not partitioned */
@@ -196,7 +196,7 @@ struct Machine {
         Daemon daemon;
 
         /* For the assignment of blame. */
-        usec_t hindered_at, kept_from_table_at, probed_at, changes_since, downed_at;
+        usec_t hindered_at, turn_lost_at, kept_from_table_at, probed_at, changes_since, downed_at;
         usec_t unmarked_at, entry_seen_at, entry_fine_at;
         bool inside, founded, refounded, forced;
         unsigned n_aws_calls;
@@ -245,6 +245,7 @@ typedef struct World {
 
         Lease lease;
         Roster roster;
+        bool table_is_deleted;
         Letter *letters;
         size_t n_letters;
 

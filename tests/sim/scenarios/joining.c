@@ -134,3 +134,15 @@ SCENARIO(versions_are_judged_against_the_oldest_member) {
         version_is_refused(cp, "v1.36.0", "at most one minor version ahead");
         version_is_refused(work, "v1.35.0", "may not be ahead");
 }
+
+SCENARIO(a_joiner_that_is_held_inside_gives_up_the_turn) {
+        cp->settings.on_failure = ON_FAILURE_HOLD;
+        cluster_up(3, 0);
+        Machine *joiner = launch(cp);
+
+        WITHIN(3 * MINUTE, daemon_saved(joiner)->standing == STANDING_JOIN_RAN);
+        world.weather.failing[ACTION_ROSTER_READ] = true;
+        WITHIN(20 * MINUTE, is_in_phase(joiner, PHASE_FAILED));
+        world.weather.failing[ACTION_ROSTER_READ] = false;
+        WITHIN(MINUTE, has_entry(joiner, ENTRY_MEMBER));
+}

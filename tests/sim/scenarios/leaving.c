@@ -211,3 +211,29 @@ SCENARIO(a_joiner_that_is_handed_the_only_vote_as_it_backs_out_starts_again) {
         WITHIN(5 * MINUTE, hook_is(joiner, HOOK_TERMINATE, HOOK_CONTINUED));
         assert_true(store->n_seats == 1 && store_has_quorum(store, NULL));
 }
+
+SCENARIO(a_voter_that_spot_will_stop_leaves_though_imds_falls_silent) {
+        cluster_up(3, 0);
+        Machine *voter = member_with(MEMBER_VOTER, NULL);
+
+        cp->suspended = true;
+        world.weather.failing[ACTION_ROSTER_WRITE] = true;
+        imds_announce_spot(voter, SPOT_STOP);
+        pass(70 * SEC);
+        world.weather.failing[ACTION_IMDS_SPOT] = true;
+        WITHIN(48 * SEC, !dqlite_is_member(voter));
+}
+
+SCENARIO(a_leader_on_which_microk8s_leave_is_run_admits_nobody_and_is_replaced) {
+        cluster_up(3, 0);
+        pass(2 * MINUTE);
+        Machine *leader = cluster_leader();
+        Store *store = cluster_store();
+
+        microk8s_leave_by_hand(leader);
+        launch(cp);
+        WITHIN(10 * MINUTE, hook_is(leader, HOOK_TERMINATE, HOOK_CONTINUED));
+        converge();
+        assert_ptr_equal(cluster_store(), store);
+        assert_int_equal(store->n_seats, 4);
+}

@@ -131,3 +131,24 @@ SCENARIO_WITH_SEEDS(a_group_without_quorum_is_released_within_a_minute, 30) {
         fleet_delete(cp);
         WITHIN(MINUTE, all_are_released());
 }
+
+SCENARIO(protection_is_lifted_when_the_table_is_deleted) {
+        five_with_protection();
+        world.table_is_deleted = true;
+        WITHIN(10 * SEC, count_protected() == 0);
+        THROUGHOUT(2 * MINUTE, count_protected() == 0);
+}
+
+SCENARIO(a_table_that_is_down_does_not_hide_the_other_control_plane_group) {
+        Fleet *next = fleet_add("next", ROLE_CONTROL_PLANE, 0);
+
+        cluster_up(3, 0);
+        Store *store = cluster_store();
+        launch(next);
+        converge();
+
+        world.weather.outage_until[SERVICE_TABLE] = world.now + 40 * SEC;
+        fleet_delete(cp);
+        converge();
+        assert_true(cluster_store() == store && store->n_seats == 1 && store_has_quorum(store, NULL));
+}

@@ -1,0 +1,70 @@
+/* A state file is damaged or deleted, and the member is still a member. */
+
+#include "scenario.h"
+
+SCENARIO(members_whose_state_files_are_deleted_take_their_places_again) {
+        cluster_up(3, 0);
+        Store *store = cluster_store();
+
+        world.weather.failing[ACTION_PROGRAMS] = true; /* pre-join must not run again */
+        FOREACH_LIVING(m)
+                daemon_lose_state(m, false);
+        THROUGHOUT(5 * MINUTE, store->n_seats == 3 && store_has_quorum(store, NULL));
+        converge();
+        assert_int_equal(world.n_machines, 3);
+}
+
+SCENARIO(a_lone_founder_whose_state_file_is_deleted_waits_for_the_operator) {
+        cluster_up(1, 0);
+        Machine *first = founder();
+
+        daemon_lose_state(first, false);
+        WITHIN(MINUTE, daemon_says(first, "`muster retry`"));
+        THROUGHOUT(20 * MINUTE, first->lifecycle.value == LIFECYCLE_IN_SERVICE);
+        assert_true(daemon_obey(first, VERB_RETRY));
+        converge();
+        assert_int_equal(world.n_machines, 1);
+}
+
+static void founder_outlasts_a_joiner(bool going) {
+        cluster_up(1, 0);
+        Machine *first = founder(), *joiner = launch(cp);
+
+        joiner->k8s.firewalled = true;
+        WITHIN(3 * MINUTE, has_entry(joiner, ENTRY_JOINING));
+        if (going)
+                fleet_terminate(first);
+        daemon_lose_state(first, true);
+        THROUGHOUT(5 * MINUTE, first->power == POWER_ON);
+        converge();
+        assert_ptr_equal(cluster_store(), first->k8s.store);
+}
+
+SCENARIO(a_lone_founder_with_a_damaged_state_file_stays_though_a_joiner_has_an_entry) {
+        founder_outlasts_a_joiner(false);
+}
+
+SCENARIO(a_lone_founder_with_a_damaged_state_file_waits_for_its_relief) {
+        founder_outlasts_a_joiner(true);
+}
+
+SCENARIO(a_joiner_with_a_damaged_state_file_goes_on_with_its_join) {
+        cluster_up(3, 0);
+        Machine *joiner = launch(cp);
+
+        WITHIN(3 * MINUTE, joiner->k8s.joining);
+        daemon_lose_state(joiner, true);
+        converge();
+        assert_true(hook_is(joiner, HOOK_LAUNCH, HOOK_CONTINUED));
+        assert_int_equal(joiner->k8s.n_joins, 1);
+}
+
+SCENARIO(a_damaged_state_file_does_not_hold_up_a_teardown) {
+        cluster_up(3, 0);
+        Machine *member = member_with(MEMBER_VOTER, NULL);
+
+        world.table_is_deleted = true;
+        daemon_lose_state(member, true);
+        fleet_delete(cp);
+        WITHIN(MINUTE, hook_is(member, HOOK_TERMINATE, HOOK_CONTINUED));
+}
