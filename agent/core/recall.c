@@ -29,6 +29,7 @@ static void recall_inside(Core *c) {
         s->standing = STANDING_INSIDE;
         s->pre_join_done = s->domain_set = s->settled = true;
         s->was_ready = s->post_join_done = !launching;
+        s->cordoned = !departure_is_final(c); /* perhaps; only a cordon that the Node marks as ours is undone */
         s->targets = TARGETS_UNSURE;
         if (s->join_deadline == 0)
                 s->join_deadline = c->now + c->settings.join_timeout;
@@ -113,10 +114,13 @@ static void recall_entry(Core *c, const Roster *roster, const Entry *own) {
                 return;
         }
         recall_inside(c);
-        if (c->joiner.local.stopped && (!own || s->marked)) {
+        if (own && !s->marked)
+                return;
+        if (c->joiner.local.stopped)
                 s->standing = STANDING_STOPPING;
+        if (c->joiner.local.stopped || s->marked) { /* either comes only after the drain */
                 s->drain = DRAIN_DONE;
-                s->pressed = s->going = true;
+                s->relieved = s->pressed = s->going = true;
         }
 }
 
@@ -131,10 +135,9 @@ static void on_roster(Core *c, const Result *r) {
         if (own ? has_joined || roster_is_only_member(&roster, own)
                 : was_ours && roster.n_entries > 0 && departure_is_final(c))
                 recall_entry(c, &roster, own);
-        else if (was_ours)
+        else if (was_ours && c->now < c->started_at + c->settings.join_timeout / 2)
                 task_wait(c, core_patience(c, 5 * USEC_PER_SEC), recall_begin,
-                          "the leader to put this node back into the roster, as it has lost its state file. If dqlite "
-                          "does not list it, terminate this instance");
+                          "the leader to put this node back into the roster, as it has lost its state file");
         else
                 recall_outside(c);
 }

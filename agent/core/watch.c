@@ -107,13 +107,25 @@ static void on_members(Core *c, const Result *r) {
                 task_ask(c, DO(ACTION_NODE_GET), on_node);
 }
 
+/* A worker that has lost its state file learns again whose it is, while that cluster still answers. */
+static void on_generation(Core *c, const Result *r) {
+        FOREACH(entry, r->roster->entries, r->roster->n_entries)
+                if (entry->state == ENTRY_MEMBER)
+                        TEXT_SET(c->saved.generation, r->roster->generation);
+        watch_rest(c);
+}
+
 static void on_node(Core *c, const Result *r) {
         Watch *w = &c->watch;
 
         if (r->error == 0) {
                 w->failing_since = 0;
                 w->unfit = false;
-                watch_rest(c);
+                if (c->settings.role == ROLE_WORKER && c->settings.mode == COORDINATION_TABLE &&
+                    isempty(c->saved.generation))
+                        task_need(c, DO(ACTION_ROSTER_READ), on_generation, watch_begin);
+                else
+                        watch_rest(c);
                 return;
         }
 

@@ -68,3 +68,26 @@ SCENARIO(a_damaged_state_file_does_not_hold_up_a_teardown) {
         fleet_delete(cp);
         WITHIN(MINUTE, hook_is(member, HOOK_TERMINATE, HOOK_CONTINUED));
 }
+
+SCENARIO(a_worker_with_a_damaged_state_file_undoes_its_cordon_and_learns_its_generation) {
+        cluster_up(1, 1);
+        Machine *worker = any_of(work);
+
+        assert_true(daemon_obey(worker, VERB_DRAIN));
+        WITHIN(MINUTE, is_cordoned(worker));
+        daemon_lose_state(worker, true);
+        WITHIN(MINUTE, !is_cordoned(worker) && streq(daemon_saved(worker)->generation, world.roster.generation));
+}
+
+SCENARIO(a_leaver_whose_state_file_is_damaged_as_it_stops_keeps_the_turn) {
+        cluster_up(2, 0);
+        Machine *leaver = member_with(MEMBER_VOTER, NULL);
+
+        cp->suspended = true;
+        fleet_terminate(leaver);
+        next_call(leaver, ACTION_STOP);
+        daemon_lose_state(leaver, true);
+        WITHIN(MINUTE, !dqlite_is_member(leaver) || !has_entry(leaver, ENTRY_LEAVING));
+        assert_false(dqlite_is_member(leaver));
+        WITHIN(MINUTE, hook_is(leaver, HOOK_TERMINATE, HOOK_CONTINUED));
+}
