@@ -68,7 +68,10 @@ static bool job_is_alive(const JobFile *file) {
 bool job_is_running(const char *name) {
         _cleanup_(job_file_close) JobFile file = { 0 };
 
-        return job_file_open(name, false, &file) >= 0 && job_is_alive(&file);
+        int r = job_file_open(name, false, &file);
+        if (r == -EMFILE || r == -ENFILE || r == -ENOMEM || r == -EIO)
+                return true;
+        return r >= 0 && job_is_alive(&file);
 }
 
 void job_cancel(Runner *runner, const char *name) {

@@ -9,6 +9,7 @@
  * a letter or digit. The arguments reach no unit property, no log and no file that stays. */
 void job_run(Runner *runner, const char *name, const Command *command, OutcomeCallback callback, void *userdata);
 
+/* Also true if that cannot be told just now. */
 bool job_is_running(const char *name);
 
 /* Kills the command's process group, if the job is running. Its waiters then get -ECONNABORTED, and until

@@ -1,5 +1,6 @@
 /* This program also stands in for muster's own binary: as the supervisor, and as a daemon to be killed. */
 
+#include <sys/resource.h>
 #include <sys/stat.h>
 
 #include "base/job-file.h"
@@ -121,6 +122,17 @@ static void test_outlives_an_upgraded_and_killed_daemon(void **state) {
         assert_gated_ran_once(&after);
 }
 
+static void test_a_failed_look_is_not_taken_for_the_end(void **state) {
+        struct rlimit limit;
+
+        assert_int_equal(getrlimit(RLIMIT_NOFILE, &limit), 0);
+        assert_int_equal(setrlimit(RLIMIT_NOFILE, &(struct rlimit){ 0, limit.rlim_max }), 0);
+        bool running = job_is_running("job");
+        assert_int_equal(setrlimit(RLIMIT_NOFILE, &limit), 0);
+        assert_true(running);
+        assert_false(job_is_running("job"));
+}
+
 static void test_supervisor_dies(void **state) {
         static Seen seen;
 
@@ -207,6 +219,7 @@ int main(int argc, char **argv) {
                 children_test(test_waiters_share_one_run),
                 children_test(test_outlives_its_runner),
                 children_test(test_outlives_an_upgraded_and_killed_daemon),
+                children_test(test_a_failed_look_is_not_taken_for_the_end),
                 children_test(test_supervisor_dies),
                 children_test(test_supervisor_hangs),
                 children_test(test_cancel),
