@@ -224,6 +224,8 @@ static void on_members_described(Core *c, const Result *r) {
         else if (half_joined && (living == 0 || c->joiner.in_doubt)) /* joining again could erase a voter's data */
                 task_wait(c, 2 * POLL, enrol_begin, "the cluster's dqlite to say whether this node has joined");
         else if (living > 0) {
+                if (c->joiner.founding || c->joiner.awaits_refound)
+                        task_done_waiting(c);
                 c->joiner.founding = c->joiner.awaits_refound = false;
                 ticket_ask(c);
         } else if (roster_find(roster, c->saved.instance)) {

@@ -76,6 +76,7 @@ static void on_answer(Core *c, const Result *r) {
                 return;
         case ANSWER_TICKET:
                 j->ticket = *answer;
+                task_done_waiting(c);
                 task_need(c, DO(ACTION_PROBE, .answer = answer), on_probed, enrol_begin);
                 return;
         }

@@ -1,5 +1,7 @@
 /* What must come about once the faults stop: a whole fleet, or a wait for a human that says why. */
 
+#include <string.h>
+
 #include "parts.h"
 
 /* Longer than a pass of the leader, so that a state in passing is not taken for the end. */
@@ -167,7 +169,8 @@ static void operator_look(void) {
         if (world.table_emptied_at != 0 && cluster_leader())
                 operator_lift_protection(cluster_leader());
         FOREACH_LIVING(m)
-                if (!m->refounded && machine_is_control_plane(m) && daemon_says(m, "`muster refound`"))
+                if (!m->refounded && machine_is_control_plane(m) &&
+                    strstr(daemon_status(m).waiting_for, "`muster refound`"))
                         daemon_obey(m, VERB_REFOUND);
                 else if (streq(daemon_status(m).reason, cause_to_string(CAUSE_OPERATOR)))
                         daemon_obey(m, VERB_UNCORDON);

@@ -17,7 +17,8 @@ static bool imds_pace_matters(const Machine *m) {
         const bool *causes = daemon_saved(m)->causes;
 
         return world.polls_in_full || m->spot != SPOT_NONE || m->maintenance_at != 0 || causes[CAUSE_SPOT_STOP] ||
-               causes[CAUSE_WARM_POOL] || (m->fleet->reuses && m->fleet->hooks.terminate == 0);
+               causes[CAUSE_WARM_POOL] || causes[CAUSE_MAINTENANCE] ||
+               (m->fleet->reuses && m->fleet->hooks.terminate == 0);
 }
 
 /* Polls that learn nothing would be most of a run. So one whose answer cannot have changed is held until it has,

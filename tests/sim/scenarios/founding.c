@@ -76,3 +76,19 @@ SCENARIO(total_loss_waits_for_refound_while_workers_run) {
         assert_true(heir->founded);
         assert_true(logged(worker, "founded anew"));
 }
+
+SCENARIO(a_node_stops_asking_for_refound_once_another_has_founded) {
+        cluster_up(1, 1);
+        machine_terminate(founder(), false);
+        Machine *waiting = launch(cp);
+
+        waiting->k8s.firewalled = true;
+        WITHIN(3 * MINUTE, world.n_machines == 4 && daemon_says(waiting, "`muster refound`"));
+        Machine *chosen = world.machines[3];
+        WITHIN(MINUTE, daemon_says(chosen, "`muster refound`"));
+        daemon_pause(waiting, 2 * MINUTE);
+        assert_true(daemon_obey(chosen, VERB_REFOUND));
+        WITHIN(4 * MINUTE, has_entry(waiting, ENTRY_JOINING));
+        pass(10 * SEC);
+        assert_false(daemon_says(waiting, "`muster refound`"));
+}
