@@ -33,7 +33,7 @@ test test-full: setup
 	@$(SUBMAKE) lint check-symbols
 	@$(SUBMAKE) unit
 	@$(SUBMAKE) sim
-	@$(SUBMAKE) fuzz
+	@$(SUBMAKE) $(if $(filter test-full,$@),sim-mutants) fuzz
 	@$(SUBMAKE) sanitized
 	$(PYTEST) $(E2E)
 

@@ -41,6 +41,7 @@ judge() {
         else
                 echo "    scenario $scenario fails"
         fi
+        [[ $by_seeds == seeds ]] || return 0
 
         exec 3< <(exec build/sim 1 "$seeds" 2>&1)
         read -r finding <&3
@@ -48,10 +49,8 @@ judge() {
         exec 3<&-
         if [[ $finding == seed\ * ]]; then
                 echo "    ${finding:0:150}"
-        elif [[ $by_seeds == seeds ]]; then
-                fail "none of $seeds seeds finds it"
         else
-                echo "    none of $seeds seeds finds it, as expected"
+                fail "none of $seeds seeds finds it"
         fi
 }
 
