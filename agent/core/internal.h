@@ -30,6 +30,8 @@ typedef struct Joiner {
         bool in_doubt; /* dqlite could not be asked whether the join worked */
         char nonce[RANDOM_ID_SIZE];
         usec_t first_asked_at, ask_again_at, patience_ends, second_look_at;
+        usec_t restart_asked_at; /* of dqlite */
+        bool restart_is_over;
         unsigned n_deferrals;
         Answer ticket;
         bool has_looked;            /* at Joule's tags */
@@ -253,6 +255,7 @@ Window lifecycle_terminate_window(const Core *c);
 void join_steer(Core *c);
 Step join_await_ready, bootstrap_begin, enrol_begin, enrol_refuse_stranger, found_consider, found_resume, settle_begin,
         ticket_ask;
+bool settle_holds_turn(Core *c);
 
 void failure_steer(Core *c);
 /* `replace`: whatever on_failure says, since the instance can never be of use. */

@@ -109,7 +109,7 @@ static void leave_check(Core *c) {
 /* Waiting is done as a `member`: an entry in transit would keep out the very joiner that we may be waiting for. */
 static void leave_wait(Core *c, const char *why) {
         task_waiting_for(c, "%s", why);
-        if (c->settings.mode == COORDINATION_TABLE && (c->saved.marked || !c->saved.settled))
+        if (c->settings.mode == COORDINATION_TABLE && (c->saved.marked || !c->saved.settled) && !settle_holds_turn(c))
                 task_ask(c, DO(ACTION_ROSTER_READ), on_roster_to_unmark);
         else
                 task_sleep(c, core_jitter(c, POLL), leave_check);

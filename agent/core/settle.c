@@ -3,9 +3,17 @@
 #include "core/internal.h"
 
 #define POLL (500 * USEC_PER_MSEC)
+#define RESTART_SHOWS_WITHIN (5 * USEC_PER_SEC)
 
 static Step settle_watch, settle_mark;
 static Reply on_saved, on_turn, on_members, on_restarted, on_roster, on_marked, on_addons;
+
+/* The restart below outlives the task or the daemon that asked for it. Until it shows, others would count on a vote
+ * that is about to go. */
+bool settle_holds_turn(Core *c) {
+        return c->saved.domain_set && !c->saved.settled && !c->joiner.restart_is_over &&
+               !core_due(c, MAX(c->joiner.restart_asked_at, c->started_at) + RESTART_SHOWS_WITHIN);
+}
 
 void settle_begin(Core *c) {
         c->joiner.patience_ends = 0;
@@ -56,13 +64,16 @@ static void on_members(Core *c, const Result *r) {
         char why[REASON_SIZE] = "this node's dqlite to answer";
         Saved *s = &c->saved;
 
-        if (own && own->answers && s->domain_set) {
+        if (settle_holds_turn(c))
+                task_sleep(c, POLL, settle_watch);
+        else if (own && own->answers && s->domain_set) {
                 peers_remember(c, r->members);
                 settle_mark(c);
         } else if (own && own->answers &&
                    (own->role != MEMBER_VOTER ||
                     (r->members->n >= 3 && members_can_spare(r->members, own->address, why)))) {
                 s->domain_set = true;
+                c->joiner.restart_asked_at = c->now;
                 task_waiting_for(c, "dqlite to restart in this zone's failure domain");
                 task_ask(c, DO(ACTION_SET_FAILURE_DOMAIN), on_restarted);
         } else if (c->now < c->joiner.patience_ends)
@@ -80,6 +91,7 @@ static void on_members(Core *c, const Result *r) {
 
 static void on_restarted(Core *c, const Result *r) {
         task_failed(c, r);
+        c->joiner.restart_is_over = true;
         c->joiner.patience_ends = c->now + USEC_PER_MINUTE;
         settle_watch(c);
 }

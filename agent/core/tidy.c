@@ -16,7 +16,8 @@ void tidy_steer(Core *c) {
                   tidy_entry);
 
         /* A joiner that got in and then failed may be held for inspection, but not with the turn. */
-        bool may_have_turn = s->marked || (node_has_failed(c) && !s->settled && !isempty(s->disk_id));
+        bool may_have_turn =
+                s->marked || (node_has_failed(c) && !s->settled && !isempty(s->disk_id) && !settle_holds_turn(c));
         task_keep(c, TASK_UNMARK,
                   may_have_turn && s->standing == STANDING_INSIDE && !s->withdrawn && !c->tasks[TASK_LEAVE].started,
                   unmark);

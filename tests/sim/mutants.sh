@@ -192,6 +192,10 @@ mutant "a joiner that has stopped looks again whether it got in" \
         a_joiner_that_is_handed_the_only_vote_as_it_backs_out_starts_again scenario-only \
         leave.c 's/if (r->installation->state == LOCAL_JOINING)/if (c->joiner.local.state == LOCAL_JOINING)/'
 
+mutant "a joiner keeps the turn until its restart shows" \
+        a_joiner_that_is_killed_keeps_the_turn_until_its_restart_shows scenario-only \
+        settle.c 's/return c->saved.domain_set && /return false \&\& /'
+
 mutant "a hook is answered before its cap" \
         the_last_member_answers_at_the_cap seeds \
         lifecycle.c 's/WAIT_MAX) - TIMEOUTS_SPARE/WAIT_MAX) + 20 * TIMEOUTS_SPARE/'

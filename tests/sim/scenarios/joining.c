@@ -146,3 +146,29 @@ SCENARIO(a_joiner_that_is_held_inside_gives_up_the_turn) {
         world.weather.failing[ACTION_ROSTER_READ] = false;
         WITHIN(MINUTE, has_entry(joiner, ENTRY_MEMBER));
 }
+
+SCENARIO(a_joiner_that_is_killed_keeps_the_turn_until_its_restart_shows) {
+        cluster_up(2, 0);
+        Machine *joiner = launch(cp);
+        Call *restart = next_call(joiner, ACTION_SET_FAILURE_DOMAIN);
+
+        timer_set(&restart->timer, world.now + 4 * SEC);
+        daemon_kill(joiner, 0);
+        THROUGHOUT(4 * SEC, has_entry(joiner, ENTRY_JOINING));
+        converge();
+}
+
+SCENARIO(a_joiner_that_times_out_keeps_the_turn_until_its_restart_shows) {
+        cp->settings.on_failure = ON_FAILURE_HOLD;
+        cluster_up(2, 0);
+        Machine *joiner = launch(cp);
+
+        WITHIN(3 * MINUTE, daemon_saved(joiner)->standing == STANDING_INSIDE);
+        daemon_pause(joiner, daemon_saved(joiner)->join_deadline - world.now - 2 * SEC);
+        joiner->fleet->hooks.launch = HOUR; /* which the pause would outlast */
+        Call *restart = next_call(joiner, ACTION_SET_FAILURE_DOMAIN);
+        timer_set(&restart->timer, world.now + 4 * SEC);
+        THROUGHOUT(4 * SEC, has_entry(joiner, ENTRY_JOINING));
+        assert_true(is_in_phase(joiner, PHASE_FAILED));
+        WITHIN(10 * SEC, has_entry(joiner, ENTRY_MEMBER));
+}
