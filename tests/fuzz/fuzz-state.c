@@ -1,5 +1,6 @@
-/* The files that muster wrote itself, and may find damaged or written by another version: the state, which the core
- * then starts from, a job's file, the status, the copy of EKS's description, and the note of what kubelet was given.
+/* The files that muster wrote itself, and may find damaged or written by another version: the state or its
+ * copy beside MicroK8s's data, which the core then starts from, a job's file, the status, the copy of EKS's
+ * description, and the note of what kubelet was given.
  *
  * Dictionary: store/state-file.c store/backup-news.c model/cause.c base/job-file.c cli/status.c aws/eks.c */
 
@@ -67,6 +68,7 @@ static void state(void) {
         Saved saved;
 
         file_take(STATE_FILE);
+        file_take(PLACE_FILE);
         if (state_file_load(SCENE_BOOT_ID, &saved) < 0 || isempty(saved.self.instance))
                 return;
 
