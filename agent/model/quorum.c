@@ -47,6 +47,21 @@ bool members_can_lose(const Members *members, const char *address, char why[stat
         return members_can_spare(members, address, why);
 }
 
+bool members_keep_quorum(const Members *members, const char *address, const char *rival) {
+        bool votes = false, has_heir = false;
+        size_t n_voters = 0, n_staying = 0;
+
+        FOREACH(member, members->items, members->n) {
+                bool is_voter = member->role == MEMBER_VOTER, is_own = streq(member->address, address);
+
+                n_voters += is_voter;
+                n_staying += is_voter && member->answers && !is_own && !streq(member->address, rival);
+                votes |= is_voter && is_own;
+                has_heir |= !is_voter && member->answers && !is_own;
+        }
+        return 2 * (n_staying + (votes && has_heir)) > n_voters;
+}
+
 bool error_is_leaderless(int error) {
         return error == -EHOSTDOWN || error == -EHOSTUNREACH;
 }
@@ -58,6 +73,16 @@ bool members_have_majority(const Members *members) {
                 if (member->role == MEMBER_VOTER)
                         margin += member->answers ? 1 : -1;
         return margin > 0;
+}
+
+bool members_have_all_voters(const Members *members) {
+        size_t n_voters = 0, n_answering = 0;
+
+        FOREACH(member, members->items, members->n) {
+                n_voters += member->role == MEMBER_VOTER;
+                n_answering += member->role == MEMBER_VOTER && member->answers;
+        }
+        return n_voters >= 3 && n_answering == n_voters;
 }
 
 usec_t members_slot_wait(const Members *members, const char *address, usec_t slot, usec_t aws_now) {

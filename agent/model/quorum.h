@@ -17,11 +17,18 @@ bool members_can_spare(const Members *members, const char *address, char why[sta
 /* The same, for a member that will not hand over its vote first. */
 bool members_can_lose(const Members *members, const char *address, char why[static REASON_SIZE]);
 
+/* Whether most voters would still answer once the member at `address` has handed over its vote and stopped, even if
+ * a voter at `rival` stops too. */
+bool members_keep_quorum(const Members *members, const char *address, const char *rival);
+
 /* Of ACTION_MEMBERS: the shell works, and found no leader. */
 bool error_is_leaderless(int error);
 
 /* Whether most voters answered their probe. A leader that has lost them goes on listing them for some seconds. */
 bool members_have_majority(const Members *members);
+
+/* Whether there are three voters or more, and all answered. */
+bool members_have_all_voters(const Members *members);
 
 /* Where the roster gives no turn, the clock that all members share gives each a slot, in the order of dqlite's list.
  * Returns how long this one has to wait, which is 0 during the first third of its slot. */

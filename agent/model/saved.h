@@ -130,6 +130,8 @@ typedef struct BackupSaved {
 typedef struct RepairSaved {
         usec_t not_ready_since, restarted_at; /* until the node is well again */
         bool vetoed;                          /* as the Node last said */
+        usec_t started_at;                    /* the daemon's first start in that boot */
+        char started_boot[WORD_SIZE];
 
         bool listed; /* the table's permits may name this node */
         PermitKind permit;

@@ -131,6 +131,8 @@ static const Field fields[] = {
         { "not_ready_since", FIELD_TIME, AT(repair.not_ready_since) },
         { "restarted_at", FIELD_TIME, AT(repair.restarted_at) },
         { "vetoed", FIELD_BOOL, AT(repair.vetoed) },
+        { "started_at", FIELD_TIME, AT(repair.started_at) },
+        { "started_boot", FIELD_TEXT, AT(repair.started_boot) },
         { "listed", FIELD_BOOL, AT(repair.listed) },
         { "permit", FIELD_ENUM, AT(repair.permit), .names = permit_kinds },
         { "ordered_at", FIELD_TIME, AT(repair.ordered_at) },

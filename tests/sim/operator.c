@@ -9,6 +9,10 @@
 #define LOOKS_APART_MAX (3 * MINUTE)
 #define INSPECTION (5 * MINUTE)
 
+enum {
+        REVIVALS_MAX = 3,
+};
+
 static bool cluster_needs_nobody(void) {
         const Settings *settings = &world.fleets[0].settings;
 
@@ -49,13 +53,19 @@ static void operator_lift_protection(const Machine *leader) {
         }
 }
 
+static Row reason_to_delete(const Node *node) {
+        const Machine *m = node->kubelet;
+
+        return m && m->k8s.state == LOCAL_WORKER && m->k8s.provider_id_at == 0 ? WAIT_UNLABELLED : PERSON_DELETES_NODE;
+}
+
 /* muster takes a Node without its labels for someone else's. */
 static void operator_delete_nameless_nodes(Store *store) {
         for (Node *node = store->nodes, *next; node; node = next) {
                 next = node->next;
                 if (isempty(node->view.instance) &&
                     (!node->kubelet || node->kubelet->state.value == INSTANCE_TERMINATED) && node_is_silent(node) &&
-                    operator_may(PERSON_DELETES_NODE, node->kubelet))
+                    operator_may(reason_to_delete(node), node->kubelet))
                         node_delete(store, node);
         }
 }
@@ -112,6 +122,10 @@ static void operator_mind_node(Machine *m) {
                         daemon_obey(m, VERB_REFOUND);
         } else if (daemon_says(m, "run `muster retry` to take its place again")) {
                 if (operator_may(PERSON_RETRIES_FOUNDER, m))
+                        daemon_obey(m, VERB_RETRY);
+        } else if (m->k8s.freeze != FREEZE_NONE && daemon_saved(m)->microk8s.revivals >= REVIVALS_MAX &&
+                   world.now > m->k8s.revived_at + INSPECTION) {
+                if (operator_may(WAIT_STILL_FROZEN, m))
                         daemon_obey(m, VERB_RETRY);
         } else if (streq(daemon_status(m).reason, cause_to_string(CAUSE_OPERATOR))) {
                 if (operator_may(UNDO_DRAIN, m))

@@ -377,10 +377,13 @@ static bool someone_can_replace(const Machine *m) {
 
 static bool quorum_can_spare(const Machine *m) {
         Store *store = m->k8s.store;
+        bool needs_all = dqlite_is_up(m) || store_voters(store) < 3;
 
         FOREACH(seat, store->seats, store->n_seats)
+                needs_all |= seat->role == MEMBER_VOTER && !dqlite_is_up(seat->machine);
+        FOREACH(seat, store->seats, store->n_seats)
                 if (seat->machine == m ? store->n_seats < 3 && seat->role == MEMBER_VOTER
-                                       : !dqlite_is_up(seat->machine))
+                                       : needs_all && !dqlite_is_up(seat->machine))
                         return false;
         return fleet_count(m->fleet, LIFECYCLE_IN_SERVICE) == fleet_size(m->fleet);
 }
@@ -398,6 +401,16 @@ static bool has_unwell_peer(const Machine *m) {
                     sickness_afflicts(seat->machine))
                         return true;
         return false;
+}
+
+/* In the data that the cluster has now, which may be from a backup. */
+static bool has_never_reported(const Machine *m) {
+        const Store *store = cluster_store();
+
+        for (const Node *node = store ? store->nodes : NULL; node; node = node->next)
+                if (streq(node->view.instance, m->id))
+                        return isempty(node->view.version);
+        return m->chart.ready_at == 0;
 }
 
 /* The rule that stands in the way; PERSON_REPAIRS for what should pass by itself, and N_ROWS if nothing does. */
@@ -418,17 +431,19 @@ static Row bar_to_replacement(const Machine *m) {
                 return WAIT_HUNG_ON_EKS;
         if (group && group->first_repair != 0 && born > group->first_repair)
                 return WAIT_LOOP;
+        if (machine_is_control_plane(m) && kubelet_is_down(m) && !has_api_server())
+                return WAIT_NO_API;
         if (too_many_have(m->fleet, is_not_ready, false))
                 return too_many_have(m->fleet, sickness_afflicts, false) ? WAIT_TOO_MANY_SICK : PERSON_REPAIRS;
         if (!someone_can_replace(m) && m->sickness.has_ever_lost_node &&
             (!m->k8s.node || isempty(m->k8s.node->view.instance)))
                 return UNDO_NODE_DELETION;
+        if (m->power == POWER_HUNG && has_never_reported(m))
+                return WAIT_HUNG_UNREPORTED;
         if (!someone_can_replace(m) && m->k8s.node && m->k8s.node->cordoned)
                 return daemon_saved(m)->depart.causes[CAUSE_OPERATOR] ? UNDO_DRAIN
                        : has_permit(&world.permits, m)                ? PERSON_REPAIRS
                                                                       : WAIT_HUNG_CORDONED;
-        if (machine_is_control_plane(m) && kubelet_is_down(m) && !has_api_server())
-                return WAIT_NO_API;
         FOREACH_LIVING(other)
                 if (other != m && has_permit(&world.permits, other))
                         return PERSON_REPAIRS;

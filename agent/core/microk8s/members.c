@@ -17,21 +17,6 @@ bool members_copy(const Core *c, Members *to, const Members *from) {
         return unbound;
 }
 
-bool members_keep_quorum(const Members *members, const char *address, const char *rival) {
-        bool votes = false, has_heir = false;
-        size_t n_voters = 0, n_staying = 0;
-
-        FOREACH(member, members->items, members->n) {
-                bool is_voter = member->role == MEMBER_VOTER, is_own = streq(member->address, address);
-
-                n_voters += is_voter;
-                n_staying += is_voter && member->answers && !is_own && !streq(member->address, rival);
-                votes |= is_voter && is_own;
-                has_heir |= !is_voter && member->answers && !is_own;
-        }
-        return 2 * (n_staying + (votes && has_heir)) > n_voters;
-}
-
 void peers_add(Core *c, const char *address) {
         Microk8sSaved *s = c->microk8s->saved;
 

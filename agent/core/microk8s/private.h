@@ -89,10 +89,6 @@ Step leave_check, leave_stop, leave_stop_again;
 bool leave_is_forced(const Core *c);
 void leave_finish(Core *c, Standing standing);
 
-/* Whether most voters would still answer once the member at `address` has handed over its vote and stopped, even if
- * a voter at `rival` stops too. */
-bool members_keep_quorum(const Members *members, const char *address, const char *rival);
-
 void peers_add(Core *c, const char *address);
 void peers_remember(Core *c, const Members *members);
 

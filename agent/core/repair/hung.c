@@ -138,7 +138,8 @@ static bool needs_turn(const Core *c, const Sighting *s) {
         return s->control_plane && member && member->answers;
 }
 
-/* The roles may never settle while a silent member is listed, so that one does not wait for them. */
+/* The roles may never settle while a silent member is listed, so that one does not wait for them. Nor do two that
+ * are silent wait for each other, once others have taken their votes. */
 static bool quorum_can_spare(const Core *c, const Sighting *s) {
         const Hung *h = &c->repair->hung;
         char why[REASON_SIZE];
@@ -149,7 +150,9 @@ static bool quorum_can_spare(const Core *c, const Sighting *s) {
                 return false;
         if (needs_turn(c, s))
                 return members_can_lose(&h->members, s->address, why);
-        return !members_find_silent(&h->members, s->address) && members_have_majority(&h->members);
+        if (members_find_silent(&h->members, s->address))
+                return members_have_all_voters(&h->members);
+        return members_have_majority(&h->members);
 }
 
 /* A holder whose daemon lives keeps writing. */

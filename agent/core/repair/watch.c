@@ -31,6 +31,12 @@ void watch_steer(Core *c) {
                 c->repair->saved->not_ready_since = c->repair->saved->restarted_at = 0;
         }
 
+        w->ready &= wanted;
+        if (!streq(c->saved->repair.started_boot, c->boot_id)) {
+                TEXT_SET(c->repair->saved->started_boot, c->boot_id);
+                c->repair->saved->started_at = c->now;
+        }
+
         /* Nothing is done on the strength of what was seen before a stall. */
         if (w->readable_since < c->awake_since)
                 w->readable_since = 0;
@@ -49,7 +55,7 @@ void watch_steer(Core *c) {
 }
 
 bool watch_is_booting(const Core *c) {
-        return !node_is_ready(c) && c->now < c->started_at + core_patience(c, BOOT_GRACE);
+        return !node_is_ready(c) && c->now < c->saved->repair.started_at + core_patience(c, BOOT_GRACE);
 }
 
 bool watch_reaches_api(const Core *c) {

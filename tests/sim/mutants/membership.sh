@@ -172,7 +172,7 @@ mutant "a joiner without a list of its own asks its peers, to back out" \
 
 mutant "no deadline stops a member that the others need" \
         a_voter_that_the_others_need_serves_until_spot_takes_it scenario-only \
-        microk8s/members.c 's/return 2 \* (n_staying .*/return true;/'
+        ../model/quorum.c 's/return 2 \* (n_staying .*/return true;/'
 
 mutant "a member without time for the turn counts its holder as gone" \
         a_voter_without_time_for_the_turn_counts_its_holder_as_gone scenario-only \

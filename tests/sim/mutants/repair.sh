@@ -166,9 +166,21 @@ mutant "kubelite: a drain waits for an API server that has just died" \
         a_member_whose_kubelite_is_dead_for_a_moment_is_drained scenario-only \
         repair/watch.c 's/c->now - w->unreadable_since/USEC_PER_HOUR/'
 
-mutant "repair: the leader keeps a member while another is silent" \
-        the_leader_keeps_a_hung_member_while_another_is_silent scenario-only \
-        repair/hung.c 's/!members_find_silent(&h->members, s->address)/true/'
+mutant "repair: the leader keeps a member while a voter is silent" \
+        the_leader_keeps_a_hung_member_while_a_voter_is_silent scenario-only \
+        repair/hung.c 's/return members_have_all_voters(&h->members);/return true;/'
+
+mutant "repair: two silent members do not wait for each other" \
+        the_leader_replaces_two_hung_members_once_others_have_their_votes scenario-only \
+        repair/hung.c 's/return members_have_all_voters(&h->members);/return false;/'
+
+mutant "repair: the grace after a boot outlasts no daemon" \
+        a_node_that_boots_sick_is_restarted_though_its_daemon_keeps_dying scenario-only \
+        repair/watch.c 's/c->now < c->saved->repair.started_at/c->now < c->started_at/'
+
+mutant "repair: a member that starts again is not yet well" \
+        a_member_that_starts_again_after_a_failed_handover_does_not_say_that_it_is_well scenario-only \
+        repair/watch.c 's/w->ready &= wanted;//'
 
 mutant "repair: the leader lists no passing illness" \
         nodes_that_are_not_ready_for_a_minute_raise_no_alarm scenario-only \

@@ -217,13 +217,48 @@ SCENARIO_WITH_SEEDS(the_leader_leaves_a_node_whose_kubelet_reports_to_its_own_da
         THROUGHOUT(REPLACED_WITHIN, !m->unhealthy);
 }
 
-SCENARIO_WITH_SEEDS(the_leader_keeps_a_hung_member_while_another_is_silent, 2) {
+SCENARIO_WITH_SEEDS(the_leader_keeps_a_hung_member_while_a_voter_is_silent, 2) {
+        cp->settings.max_unhealthy.value = 100;
+        mending_cluster_up(4, 0);
+
+        machine_hang(member_with(MEMBER_STANDBY, NULL));
+        machine_hang(member_with(MEMBER_VOTER, NULL));
+        THROUGHOUT(REPLACED_WITHIN, world.n_repairs == 0);
+}
+
+SCENARIO_WITH_SEEDS(the_leader_replaces_two_hung_members_once_others_have_their_votes, 2) {
         cp->settings.max_unhealthy.value = 100;
         mending_cluster_up(5, 0);
 
         machine_hang(member_with(MEMBER_STANDBY, NULL));
         machine_hang(member_with(MEMBER_VOTER, NULL));
-        THROUGHOUT(REPLACED_WITHIN, world.n_repairs == 0);
+        WITHIN(2 * REPLACED_WITHIN, world.n_repairs == 2);
+        converge();
+}
+
+SCENARIO_WITH_SEEDS(a_node_that_boots_sick_is_restarted_though_its_daemon_keeps_dying, 2) {
+        mending_workers_up(2);
+        Machine *m = any_of(work);
+
+        sickness_catch(m, LASTING);
+        machine_reboot(m, true);
+        for (int i = 0; i < 2; i++) {
+                pass(3 * MINUTE);
+                daemon_kill(m, SEC);
+        }
+        WITHIN(MINUTE, m->chart.n_restarts == 1);
+}
+
+SCENARIO(a_member_that_starts_again_after_a_failed_handover_does_not_say_that_it_is_well) {
+        mending_cluster_up(2, 0);
+        Machine *voter = member_with(MEMBER_VOTER, NULL);
+
+        cp->suspended = true;
+        world.weather.failed_handovers = 1000;
+        fleet_terminate(voter);
+        WITHIN(3 * MINUTE, voter->k8s.stopped);
+        WITHIN(2 * MINUTE, !voter->k8s.stopped);
+        THROUGHOUT(5 * SEC, !is_well(voter) || api_is_reachable(voter));
 }
 
 SCENARIO(no_member_says_that_it_is_well_once_it_sees_no_quorum) {
