@@ -27,6 +27,13 @@ enum {
         DER_MAX = 8192,
 };
 
+/* Only then must an item be written back as it was read. DynamoDB sends nothing else, and takes nothing else. */
+static bool is_utf8(const cJSON *item) {
+        _cleanup_free_ char *text = json_format(item), *valid = text_valid(text, strlen(text));
+
+        return streq(text, valid);
+}
+
 static void check_lease(const Result *r) {
         Lease lease, again;
 
@@ -38,8 +45,9 @@ static void check_lease(const Result *r) {
         _cleanup_json_ cJSON *item = json_reread(lease_encode(&lease, CLUSTER, lease.revision));
         CHECK_TEXT(lease.holder);
         CHECK(!isempty(lease.revision) && lease.expiry >= 0 && lease.expiry <= USEC_NEVER);
-        CHECK(lease_decode(item, CLUSTER, &again) == 0 && streq(again.holder, lease.holder) &&
-              again.expiry == lease.expiry);
+        if (is_utf8(r->data))
+                CHECK(lease_decode(item, CLUSTER, &again) == 0 && streq(again.holder, lease.holder) &&
+                      again.expiry == lease.expiry);
 }
 
 static void check_roster(const Result *r) {
@@ -59,7 +67,8 @@ static void check_roster(const Result *r) {
         }
 
         _cleanup_json_ cJSON *item = json_reread(roster_encode(&roster, CLUSTER, roster.revision));
-        CHECK(roster_decode(item, CLUSTER, &again) == 0 && bytes_equal(&roster, &again, sizeof roster));
+        if (is_utf8(r->data))
+                CHECK(roster_decode(item, CLUSTER, &again) == 0 && bytes_equal(&roster, &again, sizeof roster));
 }
 
 static void check_standstill(const Result *r) {
@@ -71,9 +80,10 @@ static void check_standstill(const Result *r) {
         }
 
         _cleanup_json_ cJSON *json = json_reread(standstill_encode(&item, CLUSTER, item.revision));
-        CHECK(standstill_decode(json, CLUSTER, &again) == 0 && again.kind == item.kind &&
-              again.n_pledges == item.n_pledges);
-        CHECK(streq(again.survivor, item.survivor) && item.n_pledges <= ROSTER_MAX);
+        if (is_utf8(r->data))
+                CHECK(standstill_decode(json, CLUSTER, &again) == 0 && again.kind == item.kind &&
+                      again.n_pledges == item.n_pledges && streq(again.survivor, item.survivor));
+        CHECK(item.n_pledges <= ROSTER_MAX);
         FOREACH(pledge, item.pledges, item.n_pledges)
                 CHECK(instance_id_is_valid(pledge->instance) &&
                       head_next_floor(&(Head){ 0 }, pledge->revision) > pledge->revision);
@@ -100,7 +110,8 @@ static void check_permits(const Result *r) {
                         CHECK_TEXT(text);
 
         _cleanup_json_ cJSON *json = json_reread(permits_encode(item, CLUSTER, item->revision));
-        CHECK(permits_decode(json, CLUSTER, again) == 0 && permits_equal(item, again));
+        if (is_utf8(r->data))
+                CHECK(permits_decode(json, CLUSTER, again) == 0 && permits_equal(item, again));
 }
 
 static void lease(void) {
