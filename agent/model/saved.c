@@ -22,5 +22,11 @@ bool saved_place(const Saved *saved, Saved *ret) {
                 ret->backup = saved->backup;
                 ret->backup.closing_since = 0;
         }
+        /* Its data has been given up, and must not pass for a cluster's only copy. */
+        if (saved->join.standing == STANDING_LEFT && saved->self.replace) {
+                ret->join.standing = STANDING_LEFT;
+                ret->self.replace = true;
+                TEXT_SET(ret->self.failure, saved->self.failure);
+        }
         return !isempty(ret->microk8s.disk_id) || !isempty(ret->microk8s.generation);
 }

@@ -184,9 +184,10 @@ static void role_assume(Store *store, Seat *seat) {
 
         if (store->n_seats < VOTERS || seat->role != MEMBER_SPARE)
                 return;
-        if (voters < VOTERS)
+        if (voters < VOTERS) {
                 seat->role = MEMBER_VOTER;
-        else if (seats_count(store, m, MEMBER_STANDBY) < STANDBYS)
+                seat->machine->took_vote_at = world.now;
+        } else if (seats_count(store, m, MEMBER_STANDBY) < STANDBYS)
                 seat->role = MEMBER_STANDBY;
         if (voters == 1)
                 seat_assign(seat_to_promote(store, m, MEMBER_VOTER), MEMBER_VOTER);

@@ -147,8 +147,9 @@ static void operator_mind_member(Machine *m) {
         const Status status = daemon_status(m);
         bool asks = m->fleet->settings.on_lost_quorum == ON_LOST_QUORUM_ASK;
         bool is_gathering = status.recovering && world.standstill.kind == STANDSTILL_GATHERING;
+        bool may_recover = !isempty(status.recover_plan) && isempty(status.refound_plan) && !status.recovering;
 
-        if (((m->is_released && status.quorum_unseen) || is_gathering) && chance(200))
+        if (((m->is_released && (status.quorum_unseen || may_recover)) || is_gathering) && chance(200))
                 upgrade_all();
         else if (head_is_of_another_generation(m)) {
                 if (operator_may(m->k8s.store->origin->is_of_release ? UNDO_RELEASED_FOUNDER : PERSON_NEW_PREFIX, m))
@@ -166,8 +167,7 @@ static void operator_mind_member(Machine *m) {
         } else if (is_forgetful_survivor(m)) {
                 if (operator_may(PERSON_STARTS_SURVIVOR, m))
                         microk8s_enable(m, 5 * SEC);
-        } else if (!isempty(status.recover_plan) && isempty(status.refound_plan) && !status.recovering &&
-                   operator_may(asks ? WAIT_ASK : PERSON_RECOVERS, m))
+        } else if (may_recover && !m->is_released && operator_may(asks ? WAIT_ASK : PERSON_RECOVERS, m))
                 daemon_obey(m, VERB_RECOVER);
 }
 

@@ -134,6 +134,8 @@ static bool has_surprised(const Machine *other, const Machine *m) {
                 return true;
         if (other == m)
                 return false;
+        if (tally_if(LOSS_HEIR_TOOK_VOTE, m->forced && other->took_vote_at >= m->probed_at))
+                return true;
         if (other->k8s.revived_at >= m->probed_at)
                 return tally_if(LOSS_BESIDE_KILL, other->killed_without_turn || m->forced);
         if (MAX(other->downed_at, other->changes_since) < m->probed_at && !is_changing(other))

@@ -390,7 +390,8 @@ struct Machine {
 
         /* For the assignment of blame. */
         usec_t hindered_at, turn_lost_at, kept_from_table_at, probed_at, changes_since, downed_at, struck_at;
-        bool seemed_spare; /* at its last look at dqlite, the others could do without it */
+        usec_t took_vote_at; /* by itself, as its dqlite started */
+        bool seemed_spare;   /* at its last look at dqlite, the others could do without it */
         bool killed_without_turn;
         usec_t unmarked_at, entry_seen_at, entry_fine_at;
         usec_t backs_up_since;

@@ -68,10 +68,13 @@ static void closing_watch_later(Core *c) {
 
 static void on_others(Core *c, const Result *r) {
         c->backup->others = *r->standstill;
-        if (r->standstill->kind == STANDSTILL_CLOSING)
-                task_need(c, DO(ACTION_ROSTER_READ), on_roster_of_others, closing_watch);
-        else
+        if (r->standstill->kind != STANDSTILL_CLOSING)
                 closing_watch_later(c);
+        else if (standstill_find(r->standstill, c->identity.instance)) { /* it has lost its state file since */
+                teardown_end_control_plane(c);
+                closing_watch_later(c);
+        } else
+                task_need(c, DO(ACTION_ROSTER_READ), on_roster_of_others, closing_watch);
 }
 
 static void on_roster_of_others(Core *c, const Result *r) {

@@ -236,6 +236,16 @@ static void on_lapsed(Core *c, const Result *r) {
         recovery_rest(c);
 }
 
+/* A joiner whose dqlite has never run has no list of its own. */
+static void recovery_seek_quorum(Core *c) {
+        const Census *census = &c->backup->census;
+
+        task_ask(c,
+                 DO(ACTION_MEMBERS, .addresses = census->addresses,
+                    .n = c->saved->microk8s.settled ? 0 : census->n_living),
+                 on_members_to_pledge);
+}
+
 static void on_census_to_recover(Core *c, const Result *r) {
         const Standstill *item = &c->backup->census.item;
         bool is_stopped = recovery_has_stopped_node(c), is_open = standstill_is_open(c, item);
@@ -252,7 +262,7 @@ static void on_census_to_recover(Core *c, const Result *r) {
         else if (has_pledged(c) && item->kind == STANDSTILL_GATHERING && !is_open)
                 recovery_lapse(c);
         else if (item->kind != STANDSTILL_CLOSING && (is_open || is_asked(c) || may_begin_unasked(c)))
-                task_ask(c, DO(ACTION_MEMBERS), on_members_to_pledge);
+                recovery_seek_quorum(c);
         else
                 recovery_rest(c);
 }

@@ -61,14 +61,19 @@ static bool is_terminated(const Core *c, const char *instance, usec_t recorded) 
                instance_is_terminated(pass->instances, pass->n_instances, instance, core_aws_now(c) - recorded);
 }
 
+static bool is_stopped(const Pass *pass, const Entry *entry) {
+        const Instance *instance = instance_find(pass->instances, pass->n_instances, entry->instance);
+
+        return instance && instance->state == INSTANCE_STOPPED;
+}
+
 /* A leaver that was cut off from the table may be `member` in a rebuilt roster, and then be stopped in a warm pool. */
 static bool has_gone(const Core *c, const Entry *entry) {
         const Pass *pass = &c->leader->term->pass;
-        const Instance *instance = instance_find(pass->instances, pass->n_instances, entry->instance);
-        bool is_stopped = entry->state == ENTRY_MEMBER && instance && instance->state == INSTANCE_STOPPED;
+        bool may_have_left = entry->state == ENTRY_LEAVING || (entry->state == ENTRY_MEMBER && is_stopped(pass, entry));
 
         return is_terminated(c, entry->instance, entry->recorded) ||
-               ((entry->state == ENTRY_LEAVING || is_stopped) && !members_find(&pass->members, entry->address));
+               (may_have_left && !members_find(&pass->members, entry->address));
 }
 
 /* A member that has hung, as in a reboot, would keep out its replacement, and its group may be waiting for that. No
@@ -158,10 +163,14 @@ static void on_removed(Core *c, const Result *r) {
 }
 
 static void on_entry_dropped(Core *c, const Result *r) {
-        const Entry *dead = &c->leader->term->pass.subject;
+        const Pass *pass = &c->leader->term->pass;
+        const Entry *dead = &pass->subject;
+        bool is_dropped = pass_roster_written(c, r);
 
-        if (pass_roster_written(c, r) && is_terminated(c, dead->instance, dead->recorded))
+        if (is_dropped && is_terminated(c, dead->instance, dead->recorded))
                 hook_event_peer(c, false, dead->instance, NULL);
+        else if (is_dropped && is_stopped(pass, dead)) /* a recovery or a restore would wait for it */
+                core_tell(c, DO(ACTION_UNTAG, .instance = dead->instance, .name = TAG_ENROLLED));
         remove_dead_entries(c);
 }
 

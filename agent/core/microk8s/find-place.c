@@ -60,6 +60,8 @@ static void on_node_name(Core *c, const Result *r) {
 static void place_take_entry(Core *c, const Roster *roster, const Entry *own) {
         bool is_stopped = c->microk8s->joiner.local.stopped;
         Microk8sSaved *s = c->microk8s->saved;
+        /* A joiner that waits to leave gives back the turn, so only its own record shows that it never finished. */
+        bool was_half_joined = !s->settled && !isempty(s->generation) && s->n_peers > 0 && !is_stopped;
 
         if (own && !isempty(own->disk_id))
                 TEXT_SET(s->disk_id, own->disk_id);
@@ -76,7 +78,7 @@ static void place_take_entry(Core *c, const Roster *roster, const Entry *own) {
                 if (entry != own && entry->state != ENTRY_JOINING && entry_roster_is_ours(c, roster))
                         peers_add(c, entry->address);
 
-        if (own && own->state == ENTRY_JOINING && !s->settled) {
+        if (own && (own->state == ENTRY_JOINING ? !s->settled : own->state == ENTRY_MEMBER && was_half_joined)) {
                 lost_state_found_joining(c);
                 /* The bucket still has the backup, for the next instance. */
                 if (is_stopped && roster->n_entries == 1 && restore_is_possible(c))

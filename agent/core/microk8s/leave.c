@@ -185,7 +185,8 @@ static void on_members_to_leave(Core *c, const Result *r) {
 
         c->microk8s->leaver.has_turn = false;
         c->microk8s->leaver.needs_leader &= r->error < 0;
-        c->microk8s->leaver.sees_no_leader = error_is_leaderless(r->error);
+        if (r->error == 0 || error_is_leaderless(r->error)) /* a shell that fails says nothing of the quorum */
+                c->microk8s->leaver.sees_no_leader = r->error < 0;
         /* A joiner whose dqlite has never run has no list of its own. */
         c->microk8s->leaver.asks_peers ^= r->error < 0 && !s->microk8s.settled && s->microk8s.n_peers > 0;
         if (task_failed(c, r)) {

@@ -220,4 +220,24 @@ mutant "data: a scale to zero waits for a recovery" \
 
 mutant "data: a member that only waits to leave can begin a recovery" \
         a_joiner_that_is_terminated_without_a_quorum_does_not_bar_the_restore scenario-only \
-        microk8s/leave.c 's/sees_no_leader = error_is_leaderless(r->error);/sees_no_leader = false;/'
+        microk8s/leave.c 's/sees_no_leader = r->error < 0;/sees_no_leader = false;/'
+
+mutant "closing: a member goes on from its pledge" \
+        a_member_that_loses_its_state_file_goes_on_closing_while_members_stay scenario-only \
+        backup/closing.c 's/if (standstill_find(r->standstill, c->identity.instance))/if (false)/'
+
+mutant "recovery: a joiner remembers that it never finished" \
+        a_joiner_whose_dqlite_never_ran_still_knows_that_without_its_state_file scenario-only \
+        microk8s/find-place.c 's/ && was_half_joined/ \&\& false/'
+
+mutant "recovery: a joiner without a list asks the living" \
+        a_joiner_that_has_no_list_of_members_does_not_bar_the_restore scenario-only \
+        backup/recovery.c 's/settled ? 0 : census->n_living/settled * 0/'
+
+mutant "recovery: a member remembers that it has given way" \
+        a_member_that_has_given_way_is_replaced_though_it_loses_its_state_file scenario-only \
+        ../model/saved.c 's/ && saved->self.replace/ \&\& false/'
+
+mutant "recovery: the leader removes a stopped leaver's tag" \
+        a_leaver_that_is_stopped_before_it_can_remove_its_tag_bars_no_restore scenario-only \
+        leader/remove-dead.c 's/is_dropped && is_stopped(pass, dead)/false/'

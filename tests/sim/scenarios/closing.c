@@ -176,6 +176,23 @@ SCENARIO(a_member_that_missed_a_brief_zero_closes_with_the_others) {
         all_are_gone_with_every_write(store);
 }
 
+/* Its pledge would otherwise bar every recovery until its hook ran out. */
+SCENARIO(a_member_that_loses_its_state_file_goes_on_closing_while_members_stay) {
+        world.keeps_places = true;
+        cluster_up_with_backups(5, 0);
+        Machine *closer = member_with(MEMBER_STANDBY, NULL);
+
+        FOREACH_LIVING(m)
+                m->is_protected = m != closer;
+        world.weather.failing[ACTION_SET_PROTECTION] = true;
+        fleet_scale(cp, 0);
+        WITHIN(MINUTE, world.standstill.n_pledges == 1);
+        fleet_scale(cp, 4);
+        machine_hang(member_with(MEMBER_STANDBY, closer)); /* so that it cannot leave in the usual way */
+        daemon_lose_state(closer, true);
+        WITHIN(6 * MINUTE, hook_is(closer, HOOK_TERMINATE, HOOK_CONTINUED));
+}
+
 SCENARIO(a_leaver_joins_no_closing_while_members_stay) {
         cluster_up_with_backups(5, 0);
         Machine *closer = member_with(MEMBER_STANDBY, NULL), *leaver = member_with(MEMBER_VOTER, NULL);

@@ -72,6 +72,50 @@ SCENARIO(a_joiner_whose_dqlite_never_ran_does_not_bar_the_restore) {
         converge();
 }
 
+SCENARIO(a_joiner_whose_dqlite_never_ran_still_knows_that_without_its_state_file) {
+        Machine *joiner = only_a_joiner_without_dqlite_is_left();
+
+        WITHIN(5 * MINUTE, has_entry(joiner, ENTRY_MEMBER));
+        daemon_lose_state(joiner, chance(500));
+        WITHIN(20 * MINUTE, world.n_restores == 1);
+        converge();
+}
+
+SCENARIO(a_joiner_that_has_no_list_of_members_does_not_bar_the_restore) {
+        Machine *joiner = only_a_joiner_without_dqlite_is_left();
+
+        joiner->k8s.on_file.n = 0;
+        fleet_terminate(joiner);
+        WITHIN(20 * MINUTE, world.n_restores == 1);
+        converge();
+}
+
+SCENARIO(a_member_that_has_given_way_is_replaced_though_it_loses_its_state_file) {
+        cp->settings.on_failure = ON_FAILURE_HOLD;
+        unattended_cluster_up(2, 0);
+        Machine *spare = all_die_but(member_with(MEMBER_SPARE, NULL));
+
+        WITHIN(15 * MINUTE, is_in_phase(spare, PHASE_FAILED));
+        world.weather.failing[ACTION_SET_UNHEALTHY] = true;
+        WITHIN(MINUTE, has_no_entry(spare));
+        daemon_lose_state(spare, true);
+        world.weather.failing[ACTION_SET_UNHEALTHY] = false;
+        WITHIN(2 * MINUTE, spare->going_since != 0);
+        converge();
+}
+
+SCENARIO(a_leaver_that_is_stopped_before_it_can_remove_its_tag_bars_no_restore) {
+        unattended_cluster_up(4, 0);
+        Machine *leaver = member_with(MEMBER_STANDBY, NULL);
+
+        cp->suspended = true;
+        fleet_terminate(leaver);
+        WITHIN(3 * MINUTE, !dqlite_is_member(leaver));
+        machine_stop(leaver, false);
+        daemon_pause(cluster_leader(), 30 * SEC); /* until EC2 shows that */
+        WITHIN(3 * MINUTE, leaver->enrolled.value == ENROLLED_NOT);
+}
+
 SCENARIO(a_joiner_whose_dqlite_never_ran_does_not_hold_up_a_scale_to_zero) {
         Machine *joiner = only_a_joiner_without_dqlite_is_left();
 
