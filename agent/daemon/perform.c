@@ -212,7 +212,7 @@ void daemon_perform(Daemon *d, const Action *a, Done done) {
         CASE(ACTION_STARTUP_TAINTS,      perform_startup_taints(d, done));
         CASE(ACTION_NODE_CREATE,         kube_node_ensure(kube, &a->request->node, true, done));
         CASE(ACTION_NODE_DELETE,         kube_node_delete(kube, a->name, a->text, done));
-        CASE(ACTION_NODE_CORDON,         kube_node_cordon(kube, node, done));
+        CASE(ACTION_NODE_CORDON,         kube_node_cordon(kube, node, a->flag, done));
         CASE(ACTION_NODE_UNCORDON,       kube_node_uncordon(kube, node, done));
         CASE(ACTION_NODE_EVENT,          kube_node_event(kube, node, a->flag, a->name, a->text, done));
         CASE(ACTION_NODES,               kube_nodes_list(kube, a->ids, a->n, done));

@@ -13,10 +13,21 @@
 #define TAINT_SCALING_DOWN "ToBeDeletedByClusterAutoscaler"
 #define ANNOTATION_REPAIR "muster/repair"
 
-/* Lists what was our doing. */
+/* Lists what was our doing, and whether an operator asked for it. */
 #define ANNOTATION_CORDON "muster/cordon"
 #define OUR_CORDON "unschedulable"
 #define OUR_LABEL "exclude-from-load-balancers"
+#define NOBODY_ASKED "automatic"
+
+static const char *cordon_note(const cJSON *node) {
+        return json_string(node, "metadata", "annotations", ANNOTATION_CORDON);
+}
+
+static bool cordon_note_has(const cJSON *node, const char *word) {
+        _cleanup_strv_ char **words = strv_split(cordon_note(node));
+
+        return strv_contains(words, word);
+}
 
 static const cJSON *item_find(const cJSON *array, const char *key, const char *value) {
         const cJSON *item;
@@ -114,7 +125,8 @@ int kube_node_decode(const cJSON *json, KubeNode *ret) {
         node.control_plane = streq(label_get(json, LABEL_ROLE), role_to_string(ROLE_CONTROL_PLANE)) ||
                              label_get(json, LABEL_MICROK8S_CONTROL_PLANE);
         node.deleting = json_string(json, "metadata", "deletionTimestamp");
-        node.has_our_cordon = json_string(json, "metadata", "annotations", ANNOTATION_CORDON);
+        node.has_our_cordon = cordon_note(json);
+        node.cordon_is_automatic = node.has_our_cordon && cordon_note_has(json, NOBODY_ASKED);
         node.uninitialized = item_find(json_at(json, "spec", "taints"), "key", TAINT_UNINITIALIZED);
         node.n_volumes = (size_t) cJSON_GetArraySize(volumes);
         node.vetoed = streq(json_string(json, "metadata", "annotations", ANNOTATION_REPAIR), "never") ||
@@ -132,39 +144,44 @@ void kube_metadata_patch(cJSON *patch, const char *map, const char *key, const c
         cJSON_AddItemToObject(object, key, value ? cJSON_CreateString(value) : cJSON_CreateNull());
 }
 
-static const char *cordon_note(const cJSON *node) {
-        return json_string(node, "metadata", "annotations", ANNOTATION_CORDON);
-}
-
-cJSON *kube_node_patch_cordon(const cJSON *node) {
-        _cleanup_strv_ char **ours = strv_split(cordon_note(node));
+static cJSON *patch_cordon(const cJSON *node, bool automatic) {
+        bool cordons = !json_true(node, "spec", "unschedulable"), labels = !label_get(node, LABEL_NO_BALANCERS);
+        bool cordon_is_ours = cordons || cordon_note_has(node, OUR_CORDON);
+        _cleanup_strv_ char **words = NULL;
         cJSON *patch = cJSON_CreateObject();
 
-        if (!json_true(node, "spec", "unschedulable")) {
+        if (cordons)
                 cJSON_AddTrueToObject(json_object(patch, "spec"), "unschedulable");
-                if (!strv_contains(ours, OUR_CORDON))
-                        strv_push(&ours, OUR_CORDON);
-        }
-        if (!label_get(node, LABEL_NO_BALANCERS)) {
+        if (labels)
                 kube_metadata_patch(patch, "labels", LABEL_NO_BALANCERS, "true");
-                if (!strv_contains(ours, OUR_LABEL))
-                        strv_push(&ours, OUR_LABEL);
-        }
-        if (patch->child) {
-                _cleanup_free_ char *note = strv_join(ours, ",");
 
+        if (cordon_is_ours)
+                strv_push(&words, OUR_CORDON);
+        if (labels || cordon_note_has(node, OUR_LABEL))
+                strv_push(&words, OUR_LABEL);
+        if (cordon_is_ours && automatic)
+                strv_push(&words, NOBODY_ASKED);
+
+        _cleanup_free_ char *note = strv_join(words, ",");
+        if (words && !streq(note, cordon_note(node)))
                 kube_metadata_patch(patch, "annotations", ANNOTATION_CORDON, note);
-        }
         return patch;
 }
 
+cJSON *kube_node_patch_cordon(const cJSON *node) {
+        return patch_cordon(node, false);
+}
+
+cJSON *kube_node_patch_automatic_cordon(const cJSON *node) {
+        return patch_cordon(node, true);
+}
+
 cJSON *kube_node_patch_uncordon(const cJSON *node) {
-        _cleanup_strv_ char **ours = strv_split(cordon_note(node));
         cJSON *patch = cJSON_CreateObject();
 
-        if (strv_contains(ours, OUR_CORDON))
+        if (cordon_note_has(node, OUR_CORDON))
                 cJSON_AddNullToObject(json_object(patch, "spec"), "unschedulable");
-        if (strv_contains(ours, OUR_LABEL))
+        if (cordon_note_has(node, OUR_LABEL))
                 kube_metadata_patch(patch, "labels", LABEL_NO_BALANCERS, NULL);
         if (cordon_note(node))
                 kube_metadata_patch(patch, "annotations", ANNOTATION_CORDON, NULL);

@@ -249,8 +249,8 @@ static void node_edit(Kube *kube, const char *verb, const char *name, cJSON *(*p
         operation_read(op);
 }
 
-void kube_node_cordon(Kube *kube, const char *name, Done done) {
-        node_edit(kube, "cordon", name, kube_node_patch_cordon, done);
+void kube_node_cordon(Kube *kube, const char *name, bool automatic, Done done) {
+        node_edit(kube, "cordon", name, automatic ? kube_node_patch_automatic_cordon : kube_node_patch_cordon, done);
 }
 
 void kube_node_uncordon(Kube *kube, const char *name, Done done) {

@@ -30,8 +30,8 @@ void kube_node_ensure(Kube *kube, const NodeSpec *spec, bool create, Done done);
 void kube_node_get_startup_taints(Kube *kube, const NodeSpec *spec, Done done);
 
 /* .flag: the Node exists. The cordon also takes the Node out of load balancers, and notes on it what was our doing;
- * only that is ever undone. */
-void kube_node_cordon(Kube *kube, const char *name, Done done);
+ * only that is ever undone. `automatic`: no operator has asked for it. */
+void kube_node_cordon(Kube *kube, const char *name, bool automatic, Done done);
 void kube_node_uncordon(Kube *kube, const char *name, Done done);
 
 void kube_node_event(Kube *kube, const char *name, bool warning, const char *reason, const char *text, Done done);
@@ -57,6 +57,7 @@ typedef struct NodeLeftovers {
  * taints are invalid. */
 cJSON *kube_node_patch_spec(const cJSON *node, const NodeSpec *spec, NodeEditor editor, NodeLeftovers *ret);
 cJSON *kube_node_patch_cordon(const cJSON *node);
+cJSON *kube_node_patch_automatic_cordon(const cJSON *node);
 cJSON *kube_node_patch_uncordon(const cJSON *node);
 
 /* `map` is "labels" or "annotations". A NULL value removes the key. */

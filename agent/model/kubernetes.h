@@ -16,7 +16,7 @@ typedef struct KubeNode {
         usec_t created;     /* since the epoch */
         bool control_plane; /* by our label or MicroK8s's */
         bool deleting;      /* and held by a finalizer */
-        bool has_our_cordon;
+        bool has_our_cordon, cordon_is_automatic;
         bool ready;
         bool silent; /* Ready is Unknown: kubelet has stopped reporting */
         bool vetoed; /* by muster/repair=never, or cluster-autoscaler is removing it */

@@ -106,7 +106,7 @@ static void follow(void) {
 }
 
 static void cordon(void) {
-        kube_node_cordon(kube(), NODE, expect(NULL));
+        kube_node_cordon(kube(), NODE, true, expect(NULL));
         kube_node_uncordon(kube(), NODE, expect(NULL));
 }
 

@@ -259,8 +259,10 @@ void kube_node_delete(Call *call) {
 static void cordon_set(Call *call, bool cordoned) {
         Node *node = own_node(call);
 
-        if (node)
-                node->cordoned = cordoned;
+        if (!node)
+                return;
+        node->cordoned = cordoned;
+        node->view.cordon_is_automatic = cordoned && call->action->flag;
 }
 
 void kube_cordon(Call *call) {

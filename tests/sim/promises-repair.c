@@ -10,8 +10,7 @@
  * An emptied table excuses the last two, and `retry` excuses what it lifts; tally-data.def counts both. A node that is
  * stopped in a warm pool does not count as away.
  *
- * Sick nodes are mended: once nothing that the manual names stands in the way, a restart or a replacement follows. Once
- * the table is emptied, the leader cannot tell a holder that has hung from a node that an operator has drained.
+ * Sick nodes are mended: once nothing that the manual names stands in the way, a restart or a replacement follows.
  *
  * No daemon that runs says "well" of a node that has not been Ready for a while, or while it sees no quorum. */
 
@@ -43,6 +42,10 @@ static bool is_away(const Machine *m) {
 
 static bool is_vetoed(const Machine *m) {
         return m->k8s.node && m->k8s.node->view.vetoed;
+}
+
+static bool is_cordoned_by_hand(const Machine *m) {
+        return m->k8s.node && m->k8s.node->cordoned && !m->k8s.node->view.cordon_is_automatic;
 }
 
 static bool is_drained_for_permit(const Machine *m) {
@@ -372,7 +375,7 @@ static bool someone_can_replace(const Machine *m) {
         return machine_runs(m, CLUSTER_MICROK8S) && leader && leader != m && api_is_reachable(leader) &&
                !is_recent(MAX(leader->hindered_at, leader->kept_from_table_at), 2 * SEC) && m->k8s.node &&
                streq(m->k8s.node->view.instance, m->id) && is_recent(m->chart.silent_at, 2 * SEC) &&
-               (!m->k8s.node->cordoned || (is_away(m) && world.table_emptied_at < m->chart.decided_at));
+               !is_cordoned_by_hand(m);
 }
 
 static bool quorum_can_spare(const Machine *m) {
@@ -440,10 +443,8 @@ static Row bar_to_replacement(const Machine *m) {
                 return UNDO_NODE_DELETION;
         if (m->power == POWER_HUNG && has_never_reported(m))
                 return WAIT_HUNG_UNREPORTED;
-        if (!someone_can_replace(m) && m->k8s.node && m->k8s.node->cordoned)
-                return daemon_saved(m)->depart.causes[CAUSE_OPERATOR] ? UNDO_DRAIN
-                       : has_permit(&world.permits, m)                ? PERSON_REPAIRS
-                                                                      : WAIT_HUNG_CORDONED;
+        if (!someone_can_replace(m) && is_cordoned_by_hand(m))
+                return UNDO_DRAIN;
         FOREACH_LIVING(other)
                 if (other != m && has_permit(&world.permits, other))
                         return PERSON_REPAIRS;

@@ -139,6 +139,8 @@ void drain_steer(Core *c, bool wants_cordon, bool wants_drain, bool final) {
         bool reachable = node_is_in_kubernetes(c) && !s->finished;
         /* A request that is on its way is awaited, or it could overtake its opposite. */
         bool cordoning = task_is_awaiting(c, TASK_CORDON), uncordoning = task_is_awaiting(c, TASK_UNCORDON);
+        if (!cordoning && c->depart->drain.cordon_is_automatic == s->causes[CAUSE_OPERATOR])
+                task_stop(c, TASK_CORDON); /* the Node tells the leader whether it may replace a node that hangs */
         task_once(c, TASK_CORDON, cordoning || (wants_cordon && reachable && !uncordoning), cordon);
         task_keep(c, TASK_UNCORDON, uncordoning || (!wants_cordon && s->cordoned && reachable && !cordoning), uncordon);
 }
@@ -146,7 +148,8 @@ void drain_steer(Core *c, bool wants_cordon, bool wants_drain, bool final) {
 static void cordon(Core *c) {
         c->depart->saved->cordoned = true;
         c->depart->drain.is_cordoned = false;
-        task_need(c, DO(ACTION_NODE_CORDON), on_cordoned, cordon);
+        c->depart->drain.cordon_is_automatic = !c->saved->depart.causes[CAUSE_OPERATOR];
+        task_need(c, DO(ACTION_NODE_CORDON, .flag = c->depart->drain.cordon_is_automatic), on_cordoned, cordon);
 }
 
 static void on_cordoned(Core *c, const Result *r) {

@@ -22,7 +22,7 @@ typedef struct Evictor {
 typedef struct Drain {
         Plan plan;
         Evictor evictor;
-        bool is_cordoned;
+        bool is_cordoned, cordon_is_automatic;
         bool from_cache; /* the list of pods that was last asked for */
         usec_t cache_until;
         usec_t rests_by;    /* the hard end by which a long pause was planned; 0 without one */

@@ -30,7 +30,7 @@ static Sighting sighting_make(const Core *c, const KubeNode *node, const Placeme
                 .ready = node->ready,
                 .silent = node->silent,
                 .vetoed = node->vetoed,
-                .drained = node->has_our_cordon,
+                .drained_by_hand = node->has_our_cordon && !node->cordon_is_automatic,
         };
 
         TEXT_SET(s.instance, node->instance);
@@ -165,7 +165,7 @@ static bool may_be_replaced(const Core *c, const Sighting *s, const PermitEntry 
 static bool has_hung(const Core *c, const Sighting *s, const PermitEntry *entry) {
         if (!may_be_replaced(c, s, entry) || entry->replaced_at != 0)
                 return false;
-        if (entry->permit == PERMIT_NONE && s->drained) /* an operator is at work on it */
+        if (entry->permit == PERMIT_NONE && s->drained_by_hand)
                 return false;
         return core_aws_now(c) >= MAX(entry->sick_since + c->settings.replace_after + hung_margin(c), entry->due_back);
 }

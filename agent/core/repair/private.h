@@ -35,7 +35,7 @@ typedef struct Sighting {
         char instance[INSTANCE_ID_SIZE], group[NAME_SIZE], address[ADDRESS_SIZE];
         usec_t created;         /* in AWS's time */
         usec_t not_ready_since; /* as far as this leader has seen */
-        bool control_plane, ready, silent, vetoed, drained;
+        bool control_plane, ready, silent, vetoed, drained_by_hand;
 } Sighting;
 
 typedef struct Hung {

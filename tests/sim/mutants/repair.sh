@@ -59,7 +59,7 @@ mutant "repair: an operator's drain bars a repair" \
 
 mutant "repair: the leader heeds an operator's drain" \
         a_sick_node_that_an_operator_has_drained_is_left_alone scenario-only \
-        repair/hung.c 's/ && s->drained)/ \&\& false)/'
+        repair/hung.c 's/ && s->drained_by_hand)/ \&\& false)/'
 
 mutant "repair: no permit without the API" \
         nothing_is_permitted_while_the_api_is_down_or_just_after scenario-only \
@@ -337,3 +337,7 @@ mutant "repair: the status follows the datastore at once" \
 mutant "repair: an order gets time after a stall" \
         a_machine_that_hangs_in_its_shutdown_keeps_its_permit_when_it_wakes scenario-only \
         repair/holder.c 's/c->awake_since + core_patience(c, SHORT_PAUSE)/0/'
+
+mutant "repair: an operator's drain of a cordoned node shows on the Node" \
+        a_node_that_hangs_while_cordoned_is_replaced_unless_an_operator_has_drained_it scenario-only \
+        depart/drain.c 's/if (!cordoning && c->depart->drain.cordon_is_automatic/if (false \&\& c->now/'

@@ -111,6 +111,22 @@ SCENARIO_WITH_SEEDS(a_sick_node_that_an_operator_has_drained_is_left_alone, 4) {
         THROUGHOUT(REPLACED_WITHIN, !m->unhealthy && m->chart.n_restarts == 0);
 }
 
+SCENARIO_WITH_SEEDS(a_node_that_hangs_while_cordoned_is_replaced_unless_an_operator_has_drained_it, 4) {
+        bool by_hand = scenario_seed % 2;
+
+        work->settings.on_rebalance = ON_REBALANCE_DRAIN;
+        mending_cluster_up(1, 2);
+        Machine *m = any_of(work);
+
+        imds_advise_rebalance(m);
+        WITHIN(2 * MINUTE, is_in_phase(m, PHASE_DRAINED));
+        assert_true(!by_hand || daemon_obey(m, VERB_DRAIN));
+        pass(5 * SEC);
+        machine_hang(m);
+        pass(REPLACED_WITHIN);
+        assert_int_equal(world.n_repairs, !by_hand);
+}
+
 SCENARIO_WITH_SEEDS(nothing_is_permitted_while_the_api_is_down_or_just_after, 4) {
         Machine *m = sick_worker();
 

@@ -165,7 +165,7 @@ static void test_too_many_requests_is_busy_and_says_how_long(void **state) {
         assert_slowed_down();
         kube_self_user(client, DONE);
         assert_slowed_down();
-        kube_node_cordon(client, "a", DONE);
+        kube_node_cordon(client, "a", false, DONE);
         assert_slowed_down();
         assert_int_equal(n_sent, 7);
 }
@@ -174,7 +174,7 @@ static void test_conflict_is_read_again(void **state) {
         const Step node = { 200, NODE("", "") }, conflict = { 409, CONFLICT };
 
         SCRIPT(node, conflict, node, conflict, node, conflict, node, conflict, node, conflict, node, conflict);
-        kube_node_cordon(client, "a", DONE);
+        kube_node_cordon(client, "a", false, DONE);
         assert_int_equal(result.error, -EAGAIN);
         assert_int_equal(n_sent, 12);
 
@@ -365,6 +365,25 @@ static void test_only_our_cordon_is_undone(void **state) {
         assert_patch(kube_node_patch_uncordon, theirs, "{}");
         assert_patch(kube_node_patch_uncordon, both,
                      "{'metadata':{'labels':{" EXCLUDE ":null},'annotations':{'muster/cordon':null}}}");
+}
+
+static void test_the_node_says_whether_an_operator_asked_for_the_cordon(void **state) {
+#define CORDONED(note)                                                                                                 \
+        NODE(",'labels':{" EXCLUDE ":'true'},'annotations':{'muster/cordon':'" note "'}",                              \
+             ",'spec':{'unschedulable':true}")
+        const char *asked = CORDONED("unschedulable"), *automatic = CORDONED("unschedulable,automatic");
+
+        assert_patch(kube_node_patch_automatic_cordon, asked,
+                     "{'metadata':{'annotations':{'muster/cordon':'unschedulable,automatic'}}}");
+        assert_patch(kube_node_patch_cordon, automatic,
+                     "{'metadata':{'annotations':{'muster/cordon':'unschedulable'}}}");
+        assert_patch(kube_node_patch_automatic_cordon, automatic, "{}");
+        assert_patch(kube_node_patch_automatic_cordon, CORDONED("exclude-from-load-balancers"), "{}");
+
+        _cleanup_json_ cJSON *first = parse(asked), *second = parse(automatic);
+        KubeNode node;
+        assert_true(kube_node_decode(first, &node) == 0 && node.has_our_cordon && !node.cordon_is_automatic);
+        assert_true(kube_node_decode(second, &node) == 0 && node.cordon_is_automatic);
 }
 
 static void test_list_pages(void **state) {
@@ -649,6 +668,8 @@ int main(void) {
                 cmocka_unit_test_setup_teardown(test_ensure, setup, teardown),
                 cmocka_unit_test_setup_teardown(test_created_node_has_its_address, setup, teardown),
                 cmocka_unit_test_setup_teardown(test_only_our_cordon_is_undone, setup, teardown),
+                cmocka_unit_test_setup_teardown(test_the_node_says_whether_an_operator_asked_for_the_cordon, setup,
+                                                teardown),
                 cmocka_unit_test_setup_teardown(test_list_pages, setup, teardown),
                 cmocka_unit_test_setup_teardown(test_cached_list_that_is_too_large_is_paged, setup, teardown),
                 cmocka_unit_test_setup_teardown(test_garbled_list_is_not_empty, setup, teardown),
