@@ -53,7 +53,7 @@ static bool is_beyond_help(const Machine *m) {
 
 static void operator_mind_sickness(Machine *m) {
         if (world.now <= m->chart.ready_at + m->fleet->settings.replace_after + PATIENCE || m->unhealthy ||
-            m->state.value != INSTANCE_RUNNING || is_beyond_help(m))
+            m->state.value != INSTANCE_RUNNING || is_beyond_help(m) || (m->going_since != 0 && !m->inside))
                 return;
 
         Row bar = promise_bar_to_mending(m);

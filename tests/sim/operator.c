@@ -87,8 +87,13 @@ static void operator_remove_stray(Store *store) {
 static bool is_inspected(const Machine *m) {
         Status status = daemon_status(m);
 
-        return status.phase == PHASE_FAILED && !daemon_saved(m)->self.replace &&
+        return status.phase == PHASE_FAILED && (!daemon_saved(m)->self.replace || m->fleet->has_only_joules_rights) &&
                world.now + m->clock_offset > status.phase_since + INSPECTION;
+}
+
+static bool is_failed_and_alone(const Machine *m) {
+        return daemon_says(m, "raise the group's desired capacity") && m->k8s.store->n_seats == 1 &&
+               m->fleet->desired == 1;
 }
 
 static Row held_or(const Machine *m, Row otherwise) {
@@ -132,6 +137,7 @@ static void operator_mind_node(Machine *m) {
                         daemon_obey(m, VERB_UNCORDON);
         } else if (m->going_since == 0 &&
                    ((is_inspected(m) && operator_may(held_or(m, PERSON_ENDS_FAILED), m)) ||
+                    (is_failed_and_alone(m) && operator_may(WAIT_ONLY_VOTER, m)) ||
                     (is_orphan(m) && operator_may(PERSON_ENDS_ORPHAN, m)) ||
                     (daemon_says(m, "Terminate this instance.") && operator_may(held_or(m, PERSON_ENDS_EXPELLED), m))))
                 fleet_terminate(m);

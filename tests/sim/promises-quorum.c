@@ -48,7 +48,8 @@ static bool is_changing(const Machine *m) {
                 return false;
         if (k->stopped)
                 return dqlite_is_member(m);
-        return k->joining || m->sickness.reboots_at != 0 || (k->state == LOCAL_JOINING && k->knocks_at != USEC_NEVER);
+        return k->joining || m->sickness.reboots_at != 0 ||
+               (k->state == LOCAL_JOINING && k->knocks_at != USEC_NEVER && !store_seat_at(k->store, m->host));
 }
 
 /* The table was emptied while this node had the turn, and well into the grace it still could not take it back. */

@@ -190,7 +190,8 @@ static void check_replacement(const Machine *m, const Machine *by) {
                 violate("promise 7: %s was replaced while too many nodes were sick", m->id);
         if (fleet->repaired_at != 0 && m->launched_at > fleet->repaired_at && !forgetting_excuses(fleet->repaired_at))
                 violate("promise 7: %s replaced a sick node, and was replaced in turn", m->id);
-        if (by != m && !kubelet_is_down(m) && m->power == POWER_ON && !is_recent(m->chart.silent_at, LOOK_TAKES))
+        if (by != m && m->k8s.node && !kubelet_is_down(m) && m->power == POWER_ON &&
+            !is_recent(m->chart.silent_at, LOOK_TAKES))
                 violate("promise 7: %s had %s replaced, whose kubelet reports", by->id, m->id);
 }
 
@@ -484,8 +485,10 @@ static void chart_update(Machine *m) {
         const Node *node = m->k8s.node;
         Chart *chart = &m->chart;
 
-        if (is_ready(m))
+        if (is_ready(m)) {
                 chart->ready_at = world.now;
+                m->fleet->proven_at = MAX(m->fleet->proven_at, chart->updated_at); /* even after a crash */
+        }
         if (chart->first_ready_at == 0)
                 chart->first_ready_at = chart->ready_at;
         if (node && node_is_silent(node))

@@ -120,8 +120,10 @@ void sickness_boot(Machine *m) {
         Sickness *s = &m->sickness;
 
         sickness_treat(m, CURE_REBOOT);
-        if (s->has_update)
+        if (s->has_update) {
                 s->kernel = s->next_kernel;
+                m->chart.updated_at = world.now;
+        }
         s->has_update = s->has_lost_node = false;
         if (s->kernel == KERNEL_SICKENS)
                 sickness_catch(m, (Illness){ .cure = CURE_NONE });

@@ -76,7 +76,9 @@ void table_standstill_read(Call *call) {
 
         if (!call->machine->is_released)
                 *item = world.standstill;
-        call->machine->is_named |= item->kind == STANDSTILL_NAMED;
+        FOREACH(pledge, item->pledges, item->n_pledges) /* it may be left over from an earlier cluster */
+                call->machine->is_named |= item->kind == STANDSTILL_NAMED &&
+                                           machine_find(pledge->instance)->k8s.store == call->machine->k8s.store;
         call->result.standstill = item;
 }
 

@@ -306,6 +306,7 @@ typedef struct Epidemic {
 typedef struct Chart {
         usec_t first_ready_at, ready_at, ill_at, ill_since, silent_at, with_api_at, without_api_at;
         usec_t vetoed_at, lost_state_at, wrote_late_at, permitted_at, restarted_at, asleep_at;
+        usec_t updated_at;                                            /* when it last booted an update */
         usec_t wished_at;                                             /* for a reboot: the first time in that boot */
         usec_t decided_at, reboot_ordered_at, replacement_ordered_at; /* while it is away */
         usec_t restart_excused_at, replacement_excused_at;

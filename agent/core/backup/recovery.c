@@ -304,11 +304,14 @@ static bool has_lasted(const Core *c, Window *stretch, bool holds) {
 static void on_voters(Core *c, const Result *r) {
         const Members *on_file = &r->installation->on_file;
         const Census *census = &c->backup->census;
+        const Microk8sSaved *s = &c->saved->microk8s;
         size_t n_voters = 0, n_terminated = 0;
         bool one_is_gone = on_file->n == 0; /* its dqlite has never run, so it knows nobody */
 
         FOREACH(entry, census->roster.entries, census->roster.n_entries)
                 one_is_gone |= !census_has(c, entry->instance);
+        FOREACH(peer, s->peers, s->settled ? 0 : s->n_peers) /* a joiner's own list may still be that of a new node */
+                one_is_gone |= !census_has_address(c, peer->text);
         FOREACH(member, on_file->items, on_file->n) {
                 const Entry *entry = roster_find_address(&census->roster, member->address, NULL);
 

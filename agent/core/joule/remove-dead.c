@@ -65,6 +65,14 @@ static bool node_was_given_up(const Core *c, const KubeNode *node) {
         return node->control_plane && !node->ready && core_aws_now(c) > node->created + JOIN_PATIENCE;
 }
 
+/* Its hook can outlast the instance, whose address is then free for a newcomer. */
+static bool node_has_left(const Core *c, const KubeNode *node) {
+        const Placement *placement = view_placement(c, node->instance);
+
+        return is_terminated(c, node->instance) || (placement && placement_is_terminating(placement) &&
+                                                    !members_find(&c->joule->view.members, node->address));
+}
+
 static bool node_is_dead(const Core *c, const KubeNode *node) {
         if (node->deleting ||
             (members_find(&c->joule->view.members, node->address) && node_at(c, node->address) == node))
@@ -72,7 +80,7 @@ static bool node_is_dead(const Core *c, const KubeNode *node) {
         if (isempty(node->instance))
                 return (!isempty(node->address) && streq(node->address, c->joule->view.removed.text)) ||
                        node_was_given_up(c, node);
-        return is_terminated(c, node->instance) && (!node->ready || streq(node->address, c->joule->view.removed.text));
+        return node_has_left(c, node) && (!node->ready || streq(node->address, c->joule->view.removed.text));
 }
 
 /* One at a time, each followed by a fresh pass, since the others are at it too. */
@@ -98,8 +106,7 @@ void joule_remove_dead(Core *c) {
 
         /* A newcomer with the address of a dead instance's Node would be taken for that instance, and removed. */
         FOREACH(node, v->nodes, v->n_nodes)
-                if (!node->deleting && instance_find(v->tags, v->n_tags, node->instance) &&
-                    is_terminated(c, node->instance)) {
+                if (!node->deleting && instance_find(v->tags, v->n_tags, node->instance) && node_has_left(c, node)) {
                         joule_hurry(c, PASS_WHILE_WAITING);
                         joule_rest(c);
                         return;

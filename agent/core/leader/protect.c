@@ -84,7 +84,8 @@ static bool protect_apply(Core *c, bool wanted) {
 
         if (!placement)
                 return false;
-        if (entry->is_protected && wanted != placement->is_protected &&
+        /* The claim in a remembered roster may have been dropped since. */
+        if (entry->is_protected && wanted != placement->is_protected && (writable || !wanted) &&
             (placement->lifecycle == LIFECYCLE_IN_SERVICE || placement->lifecycle == LIFECYCLE_STANDBY))
                 protect_set(c, wanted);
         else if (writable && wanted != entry->is_protected && !placement->is_protected && !claim_is_new(c, entry)) {

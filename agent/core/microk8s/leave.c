@@ -127,6 +127,11 @@ static void on_roster_to_wait(Core *c, const Result *r) {
         }
 
         Roster roster = *r->roster;
+        /* A joiner may know only the node that admitted it, and only a voter names dqlite's leader. */
+        FOREACH(entry, roster.entries, roster.n_entries)
+                if (!c->saved->microk8s.settled && entry_roster_is_ours(c, &roster) &&
+                    !streq(entry->instance, c->identity.instance))
+                        peers_add(c, entry->address);
         if (turn_give_back(c, &roster))
                 roster_write(c, &roster, on_turn_given_back, leave_check);
         else
@@ -147,7 +152,10 @@ static void leave_as_last(Core *c) {
         }
         c->microk8s->leaver.needs_leader = true;
         departure_set_successor(c, false); /* the others went first, so back to carrying the pods */
-        leave_wait(c, "a replacement to join, as this node holds the cluster's only data");
+        leave_wait(c, departure_is_final(c)
+                              ? "a replacement to join, as this node holds the cluster's only data"
+                              : "a replacement to join, as this node holds the cluster's only data; raise "
+                                "the group's desired capacity to launch one");
 }
 
 static void leave_commit(Core *c) {

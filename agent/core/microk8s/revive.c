@@ -84,9 +84,9 @@ void revive_note_check(Core *c, const Result *r) {
                 h->timed_out_at = c->now;
         } else if (c->now >= h->timed_out_at + SYMPTOMS_LAST)
                 revive_forget_symptoms(c);
-        h->stuck =
-                h->n_timeouts >= TIMEOUTS_MIN && c->now >= h->stuck_since + STUCK_AFTER &&
-                (c->saved->microk8s.revived_at == 0 || c->now >= c->saved->microk8s.revived_at + TAKES_EFFECT_WITHIN);
+        h->stuck = h->n_timeouts >= TIMEOUTS_MIN && c->now >= h->stuck_since + STUCK_AFTER &&
+                   (c->saved->microk8s.revived_at == 0 ||
+                    h->timed_out_at >= c->saved->microk8s.revived_at + TAKES_EFFECT_WITHIN);
 }
 
 /* The kill outlives the daemon that asked for it. Until dqlite is back, nobody may count on its vote. */

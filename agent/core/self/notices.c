@@ -101,8 +101,11 @@ static void on_spot(Core *c, const Result *r) {
 
         Cause cause = r->spot.action == SPOT_TERMINATE ? CAUSE_SPOT : CAUSE_SPOT_STOP;
         notice_confirm(c);
-        if (c->saved->depart.causes[cause])
+        if (c->saved->depart.causes[cause]) {
+                /* The time counts from when the reply was made, and the first may have come late. */
+                s->spot.until = MIN(s->spot.until, c->now + MAX(r->spot.time_left, 0));
                 return;
+        }
         s->spot = window_open(c, MIN(r->spot.time_left, SPOT_WARNING));
         TEXT_FORMAT(detail, "EC2 %s this Spot instance in %s",
                     r->spot.action == SPOT_TERMINATE ? "terminates"

@@ -241,3 +241,7 @@ mutant "recovery: a member remembers that it has given way" \
 mutant "recovery: the leader removes a stopped leaver's tag" \
         a_leaver_that_is_stopped_before_it_can_remove_its_tag_bars_no_restore scenario-only \
         leader/remove-dead.c 's/is_dropped && is_stopped(pass, dead)/false/'
+
+mutant "recovery: a joiner misses its peers" \
+        a_joiner_whose_dqlite_never_ran_does_not_bar_the_restore_though_the_table_is_emptied scenario-only \
+        backup/recovery.c 's/one_is_gone |= !census_has_address(c, peer->text);/;/'

@@ -19,7 +19,7 @@ mutant "a joiner's Node carries its address" \
 
 mutant "a stopped member that dqlite does not list loses its entry" \
         a_leaver_that_could_not_remove_its_entry_loses_it_when_it_is_stopped scenario-only \
-        leader/remove-dead.c 's/ || is_stopped)/)/'
+        leader/remove-dead.c 's/ && is_stopped(pass, entry))/ \&\& false)/'
 
 mutant "protection yields to a maximum lifetime" \
         protection_keeps_no_voter_past_the_maximum_lifetime scenario-only \
@@ -80,3 +80,7 @@ mutant "admission: a throttled look-up is repeated" \
 mutant "a claim is not dropped on a list of the groups that is older than it" \
         protection_that_an_earlier_leader_places_during_a_pass_is_lifted scenario-only \
         leader/protect.c 's/return entry->is_protected && !(before/return false \&\& !(before/'
+
+mutant "protection is placed only by a roster that was just read" \
+        no_protection_is_placed_by_a_roster_that_is_only_remembered scenario-only \
+        leader/protect.c 's/ && (writable || !wanted)//'

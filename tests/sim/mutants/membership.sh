@@ -189,3 +189,19 @@ mutant "members without a roster leave by the clock" \
 mutant "admission: a batch ends with the lease" \
         a_batch_ends_with_the_lease scenario-only \
         task.c 's/^                branch_take(c->scheduler, branch);/break;/'
+
+mutant "a joiner that must leave asks the whole roster" \
+        a_joiner_that_knows_only_a_standby_finds_the_quorum_and_leaves scenario-only \
+        microk8s/leave.c 's/peers_add(c, entry->address);/;/'
+
+mutant "a Spot deadline follows the promptest reply" \
+        a_spot_notice_that_arrives_late_moves_no_deadline scenario-only \
+        self/notices.c 's/s->spot.until = MIN(.*/;/'
+
+mutant "Joule's mode: a leaver's Node goes before its hook ends" \
+        in_joules_mode_a_newcomer_is_not_taken_for_a_leaver_whose_hook_outlasts_it scenario-only \
+        joule/remove-dead.c 's/placement && placement_is_terminating(placement)/false/'
+
+mutant "a second kill needs a timeout that the first should have cured" \
+        old_timeouts_are_no_reason_for_a_second_kill scenario-only \
+        microk8s/revive.c 's/h->timed_out_at >= c->saved/c->now >= c->saved/'

@@ -86,3 +86,15 @@ SCENARIO(two_members_in_joules_mode_that_hooks_hold_leave_one_after_the_other) {
         THROUGHOUT(10 * MINUTE, store_has_quorum(store, NULL));
         assert_int_equal(store->n_seats, 1);
 }
+
+SCENARIO(a_spot_notice_that_arrives_late_moves_no_deadline) {
+        cluster_up(1, 0);
+        Machine *last = founder();
+
+        cp->suspended = true;
+        Call *poll = next_call(last, ACTION_IMDS_SPOT);
+        poll->takes = 20 * SEC;
+        imds_announce_spot(last, SPOT_TERMINATE);
+        fleet_terminate(last);
+        WITHIN(2 * MINUTE, hook_is(last, HOOK_TERMINATE, HOOK_CONTINUED));
+}

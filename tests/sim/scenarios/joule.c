@@ -85,3 +85,20 @@ SCENARIO(a_joiner_in_joules_mode_that_has_lost_its_state_file_calls_no_quorum_lo
         fleet_terminate(joiner);
         THROUGHOUT(2 * MINUTE, !daemon_status(joiner).quorum_lost);
 }
+
+SCENARIO(in_joules_mode_a_newcomer_is_not_taken_for_a_leaver_whose_hook_outlasts_it) {
+        world.reuses_addresses = true;
+        fleet_use(cp, CLUSTER_MICROK8S, COORDINATION_JOULE);
+        cp->has_only_joules_rights = false;
+        cp->hooks = (HookTimeouts){ 10 * MINUTE, 10 * MINUTE };
+        cluster_up(3, 0);
+        Machine *leaver = member_with(MEMBER_VOTER, NULL);
+        Node *const *nodes = &cluster_store()->nodes;
+
+        imds_announce_spot(leaver, SPOT_TERMINATE);
+        WITHIN(3 * MINUTE, leaver->state.value == INSTANCE_TERMINATED);
+        WITHIN(3 * MINUTE, world.n_machines == 4 && world.machines[3]->k8s.joining);
+        for (const Node *node = *nodes; node; node = node->next)
+                assert_string_not_equal(node->view.instance, leaver->id);
+        converge();
+}

@@ -237,3 +237,21 @@ SCENARIO(a_leader_on_which_microk8s_leave_is_run_admits_nobody_and_is_replaced) 
         assert_ptr_equal(cluster_store(), store);
         assert_int_equal(store->n_seats, 4);
 }
+
+SCENARIO(a_joiner_that_knows_only_a_standby_finds_the_quorum_and_leaves) {
+        cluster_up(4, 0);
+        Machine *standby = member_with(MEMBER_STANDBY, NULL);
+
+        FOREACH_LIVING(m)
+                if (m != standby)
+                        daemon_kill(m, 2 * MINUTE);
+        WITHIN(MINUTE, cluster_leader() == standby);
+        world.weather.bad_joins = 1000;
+        world.weather.join_fate = JOIN_CRASH_LOOPS;
+        Machine *joiner = launch(cp);
+        WITHIN(3 * MINUTE, joiner->k8s.state == LOCAL_CLUSTERED);
+
+        cp->suspended = true;
+        fleet_terminate(joiner);
+        WITHIN(3 * MINUTE, hook_is(joiner, HOOK_TERMINATE, HOOK_CONTINUED));
+}

@@ -182,3 +182,14 @@ SCENARIO(protection_that_an_earlier_leader_places_during_a_pass_is_lifted) {
         roster_edit(&world.roster, standby->id)->is_protected = standby->is_protected = true;
         WITHIN(2 * MINUTE, !standby->is_protected && !roster_find(&world.roster, standby->id)->is_protected);
 }
+
+SCENARIO(no_protection_is_placed_by_a_roster_that_is_only_remembered) {
+        five_with_protection();
+        Machine *leader = cluster_leader();
+
+        next_call(leader, ACTION_CLUSTER_GROUPS);
+        world.weather.failing[ACTION_ROSTER_READ] = true;
+        FOREACH_LIVING(m)
+                roster_edit(&world.roster, m->id)->is_protected = m->is_protected = false;
+        THROUGHOUT(2 * MINUTE, count_protected() == 0);
+}

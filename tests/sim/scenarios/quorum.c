@@ -73,6 +73,19 @@ SCENARIO(without_the_table_frozen_survivors_go_by_the_clock) {
                 }
 }
 
+SCENARIO(old_timeouts_are_no_reason_for_a_second_kill) {
+        cluster_up(3, 0);
+        Machine *m = cluster_leader();
+
+        m->k8s.freeze = FREEZE_ALL;
+        m->k8s.stays_frozen = true;
+        WITHIN(2 * MINUTE, m->k8s.n_revivals == 1);
+        pass(40 * SEC);
+        m->k8s.freeze = FREEZE_NONE;
+        m->k8s.api_error = -ECONNREFUSED;
+        THROUGHOUT(2 * MINUTE, m->k8s.n_revivals == 1);
+}
+
 SCENARIO(a_freeze_that_nothing_cures_is_tried_three_times) {
         cluster_up(3, 0);
         Machine *sick = cluster_leader();

@@ -81,6 +81,13 @@ SCENARIO(a_joiner_whose_dqlite_never_ran_still_knows_that_without_its_state_file
         converge();
 }
 
+SCENARIO(a_joiner_whose_dqlite_never_ran_does_not_bar_the_restore_though_the_table_is_emptied) {
+        only_a_joiner_without_dqlite_is_left();
+        table_empty();
+        WITHIN(30 * MINUTE, world.n_restores == 1);
+        converge();
+}
+
 SCENARIO(a_joiner_that_has_no_list_of_members_does_not_bar_the_restore) {
         Machine *joiner = only_a_joiner_without_dqlite_is_left();
 
