@@ -346,8 +346,6 @@ static void microk8s_init(Cluster *cluster) {
         (void) installation_read(cluster, &found, error);
 }
 
-#define INSPECT_CURE "see `microk8s inspect`"
-
 const ClusterOps cluster_microk8s = {
         .init = microk8s_init,
         .node_name = microk8s_node_name,
@@ -359,6 +357,6 @@ const ClusterOps cluster_microk8s = {
         .check_certificates = microk8s_check_certificates,
         .restart = microk8s_restart,
         .runtime_socket = MICROK8S_COMMON "/run/containerd.sock",
-        .name_cure = INSPECT_CURE,
-        .node_cure = INSPECT_CURE,
+        .name_cure = "see `microk8s inspect`",
+        .node_cure = "see `snap logs microk8s`, then restart kubelet or replace the instance",
 };
