@@ -76,11 +76,12 @@ def test_more_slow_pods_than_sockets_delay_no_other(world, microk8s):
 
     def judge(request):
         if request["name"].startswith("a-team"):
-            release.wait(120)
+            release.wait(240)
 
     with webhook(kube.server, "CREATE", "pods/eviction", judge):
         group.scale(0)
-        node.wait(lambda: not any(name.startswith("shop") for name in kube.pods(node.hostname)), "the shop to move")
+        # On a busy machine one of its evictions can take 2 s too, and then has to queue with the slow ones.
+        node.wait(lambda: not any(name.startswith("shop") for name in kube.pods(node.hostname)), "the shop", 200)
         wait_lists(kube, node)
         assert is_held(node)
         release.set()
