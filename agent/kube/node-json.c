@@ -146,7 +146,6 @@ void kube_metadata_patch(cJSON *patch, const char *map, const char *key, const c
 
 static cJSON *patch_cordon(const cJSON *node, bool automatic) {
         bool cordons = !json_true(node, "spec", "unschedulable"), labels = !label_get(node, LABEL_NO_BALANCERS);
-        bool cordon_is_ours = cordons || cordon_note_has(node, OUR_CORDON);
         _cleanup_strv_ char **words = NULL;
         cJSON *patch = cJSON_CreateObject();
 
@@ -155,11 +154,11 @@ static cJSON *patch_cordon(const cJSON *node, bool automatic) {
         if (labels)
                 kube_metadata_patch(patch, "labels", LABEL_NO_BALANCERS, "true");
 
-        if (cordon_is_ours)
+        if (cordons || cordon_note_has(node, OUR_CORDON))
                 strv_push(&words, OUR_CORDON);
         if (labels || cordon_note_has(node, OUR_LABEL))
                 strv_push(&words, OUR_LABEL);
-        if (cordon_is_ours && automatic)
+        if (words && automatic)
                 strv_push(&words, NOBODY_ASKED);
 
         _cleanup_free_ char *note = strv_join(words, ",");

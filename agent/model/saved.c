@@ -26,6 +26,7 @@ bool saved_place(const Saved *saved, Saved *ret) {
         if (saved->join.standing == STANDING_LEFT && saved->self.replace) {
                 ret->join.standing = STANDING_LEFT;
                 ret->self.replace = true;
+                ret->microk8s.tagged = s->tagged;
                 TEXT_SET(ret->self.failure, saved->self.failure);
         }
         return !isempty(ret->microk8s.disk_id) || !isempty(ret->microk8s.generation);

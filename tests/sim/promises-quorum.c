@@ -15,6 +15,8 @@
 #define HOGGING_AFTER (40 * SEC)
 /* The core asks again for a list of members that has taken longer than this. */
 #define LOOK_LASTS (20 * SEC)
+/* The core forgets a check that timed out at the first that fails otherwise, a minute or more after it. */
+#define TIMEOUT_COUNTS (80 * SEC)
 
 void promise_blow(Machine *m) {
         if (dqlite_is_member(m) && m->k8s.store->bound)
@@ -100,7 +102,7 @@ void promise_may_revive(Machine *m) {
 
         promise_note_turn(&world.roster);
         if (m->k8s.freeze == FREEZE_NONE &&
-            !tally_if(EXCUSE_SEEMED_FROZEN, MAX(looked_stuck_at, m->hindered_at) >= world.now - MINUTE))
+            !tally_if(EXCUSE_SEEMED_FROZEN, MAX(looked_stuck_at, m->hindered_at) >= world.now - TIMEOUT_COUNTS))
                 violate("promise 2: %s killed a dqlite that was well", m->id);
         FOREACH_LIVING(other)
                 if (other != m && other->k8s.store == store && (is_changing(other) || is_being_revived(other)) &&

@@ -25,6 +25,7 @@ typedef struct Batch {
         Message *requests[BATCH_MAX]; /* each is gone once it is answered */
         size_t n_requests, n_begun;
         usec_t patience_ends, cluster_seen_at, vetted_at;
+        bool was_throttled;
 
         Placement *placements; /* with no group, if that is none of the cluster's */
         Instance *instances;

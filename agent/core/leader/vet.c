@@ -51,9 +51,10 @@ static void on_roster_to_vet(Core *c, const Result *r) {
         look_up_all(c);
 }
 
-static bool is_worth_repeating(const Core *c, const Result *r) {
-        const Batch *batch = &c->leader->term->batch;
+static bool is_worth_repeating(Core *c, const Result *r) {
+        Batch *batch = &c->leader->term->batch;
 
+        batch->was_throttled |= r->error == -EBUSY;
         return r->error == -EBUSY && r->retry_after == 0 && isempty(batch->obstacle) && c->now < batch->patience_ends;
 }
 
@@ -64,16 +65,21 @@ static void look_up_placements(Core *c) {
         task_fork(c, DO(ACTION_PLACEMENTS, .ids = ids, .n = n), on_placements, NULL);
 }
 
-static void look_up_all(Core *c) {
+static void look_up_instances(Core *c) {
         Batch *batch = &c->leader->term->batch;
         InstanceId ids[BATCH_MAX + ROSTER_MAX];
         size_t n = batch_ids(batch, ids);
 
-        batch->patience_ends = c->now + THROTTLE_PATIENCE;
-        look_up_placements(c);
         FOREACH(entry, batch->roster.entries, batch->roster.n_entries)
                 TEXT_SET(ids[n++].text, entry->instance);
+        batch->was_throttled = false;
         task_fork(c, DO(ACTION_INSTANCES, .ids = ids, .n = n), on_instances_to_vet, NULL);
+}
+
+static void look_up_all(Core *c) {
+        c->leader->term->batch.patience_ends = c->now + THROTTLE_PATIENCE;
+        look_up_placements(c);
+        look_up_instances(c);
         look_up_cluster(c);
 }
 
@@ -216,8 +222,11 @@ static void on_nodes_to_vet(Core *c, const Result *r, void *subject) {
 static void vet_conclude(Core *c) {
         const Batch *batch = &c->leader->term->batch;
 
-        if (isempty(batch->obstacle) && c->now > batch->cluster_seen_at + SEEN_FRESH)
-                look_up_cluster(c);
-        else
+        if (!isempty(batch->obstacle) || c->now <= batch->cluster_seen_at + SEEN_FRESH) {
                 admit_batch(c);
+                return;
+        }
+        if (batch->was_throttled) /* EC2's answer is as old as the cluster's */
+                look_up_instances(c);
+        look_up_cluster(c);
 }

@@ -7,7 +7,8 @@
 #include "model/quorum.h"
 
 #define POLL (500 * USEC_PER_MSEC)
-#define RESTART_SHOWS_WITHIN (5 * USEC_PER_SEC)
+/* dqlite is first asked for its failure domain, which may take 3 s. */
+#define RESTART_SHOWS_WITHIN (8 * USEC_PER_SEC)
 
 static Step finish_watch, finish_mark;
 static Reply on_saved_as_inside, on_roster_to_restart, on_members_to_restart, on_restarted, on_roster_to_mark,

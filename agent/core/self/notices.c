@@ -103,7 +103,7 @@ static void on_spot(Core *c, const Result *r) {
         notice_confirm(c);
         if (c->saved->depart.causes[cause]) {
                 /* The time counts from when the reply was made, and the first may have come late. */
-                s->spot.until = MIN(s->spot.until, c->now + MAX(r->spot.time_left, 0));
+                s->spot.until = MIN(s->spot.until, MAX(c->now + r->spot.time_left, s->spot.since + WINDOW_MIN));
                 return;
         }
         s->spot = window_open(c, MIN(r->spot.time_left, SPOT_WARNING));

@@ -67,7 +67,7 @@ mutant "admission: an earlier request overwrites no ticket" \
 
 mutant "admission: the cluster is asked again after a slow answer from AWS" \
         the_cluster_is_asked_again_when_aws_was_slow scenario-only \
-        leader/vet.c 's/c->now > batch->cluster_seen_at + SEEN_FRESH/false/'
+        leader/vet.c 's/c->now <= batch->cluster_seen_at + SEEN_FRESH/true/'
 
 mutant "admission: old look-ups are not acted on" \
         the_rest_of_a_slow_batch_is_looked_up_again scenario-only \
@@ -84,3 +84,7 @@ mutant "a claim is not dropped on a list of the groups that is older than it" \
 mutant "protection is placed only by a roster that was just read" \
         no_protection_is_placed_by_a_roster_that_is_only_remembered scenario-only \
         leader/protect.c 's/ && (writable || !wanted)//'
+
+mutant "EC2 is asked again after a throttle" \
+        an_instance_that_stops_during_a_throttle_gets_no_ticket scenario-only \
+        leader/vet.c 's/if (batch->was_throttled)/if (false)/'

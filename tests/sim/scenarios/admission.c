@@ -157,6 +157,18 @@ SCENARIO_WITH_SEEDS(a_short_throttle_sends_no_joiner_back, 2) {
         assert_int_equal(joiner->item.answer.kind, ANSWER_TICKET);
 }
 
+SCENARIO_WITH_SEEDS(an_instance_that_stops_during_a_throttle_gets_no_ticket, 2) {
+        world.weather.lag = 0;
+        cluster_up(1, 1);
+        Machine *joiner = launch(work);
+
+        next_look_up(cluster_leader());
+        world.rates.full_at[METER_AUTOSCALING] = world.now + 9 * SEC;
+        pass(SEC);
+        machine_stop(joiner, false);
+        THROUGHOUT(20 * SEC, joiner->item.answer.kind != ANSWER_TICKET);
+}
+
 SCENARIO_WITH_SEEDS(the_leader_shows_an_obstacle_for_as_long_as_it_lasts, 2) {
         cluster_up(1, 1);
         Machine *leader = cluster_leader();

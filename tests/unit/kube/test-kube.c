@@ -378,7 +378,8 @@ static void test_the_node_says_whether_an_operator_asked_for_the_cordon(void **s
         assert_patch(kube_node_patch_cordon, automatic,
                      "{'metadata':{'annotations':{'muster/cordon':'unschedulable'}}}");
         assert_patch(kube_node_patch_automatic_cordon, automatic, "{}");
-        assert_patch(kube_node_patch_automatic_cordon, CORDONED("exclude-from-load-balancers"), "{}");
+        assert_patch(kube_node_patch_automatic_cordon,
+                     NODE(",'labels':{" EXCLUDE ":'true'}", ",'spec':{'unschedulable':true}"), "{}");
 
         _cleanup_json_ cJSON *first = parse(asked), *second = parse(automatic);
         KubeNode node;
