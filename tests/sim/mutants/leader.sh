@@ -38,7 +38,7 @@ mutant "a leader without a quorum yields" \
         leader/lease.c 's/is_free || is_yielded/is_free/'
 
 mutant "a pause between two looks at the lease" \
-        all_three_are_replaced_at_once_and_the_quorum_holds seeds \
+        a_thousand_idle_workers_cost_no_more_than_ten scenario-only \
         leader/lease.c 's|task_sleep(c, MIN(period, left .*, lease_read);|task_sleep(c, 0, lease_read);|'
 
 mutant "a step that ends" \
