@@ -65,7 +65,7 @@ const char *startswith(const char *s, const char *prefix) {
 static void utf8_trim(char *s) {
         size_t n = strlen(s);
 
-        while (n > 0 && ((unsigned char) s[n - 1] & 0xc0) == 0x80)
+        for (int i = 0; i < 3 && n > 0 && ((unsigned char) s[n - 1] & 0xc0) == 0x80; i++) /* no character has more */
                 n--;
         if (n > 0 && (unsigned char) s[n - 1] >= 0xc0)
                 n--;

@@ -427,10 +427,11 @@ int microk8s_registration_write(const char *provider_id, const char *labels, con
         STRV_FOREACH(line, old) {
                 bool ours = announced && (startswith(*line, FLAG_LABELS "=") || startswith(*line, FLAG_TAINTS "=") ||
                                           startswith(*line, FLAG_PROVIDER_ID "="));
+                _cleanup_secret_ char *whole = xasprintf("%s%s", *line, strchr(*line, '\n') ? "" : "\n");
 
-                announced = streq(*line, OUR_LINE);
+                announced = streq(whole, OUR_LINE);
                 if (!ours && !announced)
-                        strv_consume(&lines, xasprintf("%s%s", *line, strchr(*line, '\n') ? "" : "\n"));
+                        strv_push(&lines, whole);
         }
         if (provider_id)
                 strv_consume(&lines, xasprintf(OUR_LINE FLAG_PROVIDER_ID "=%s\n", provider_id));

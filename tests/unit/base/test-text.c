@@ -24,6 +24,9 @@ static void test_bounded_text(void **state) {
 
         assert_false(TEXT_SET(text, "123\xe2\x82\xac"));
         assert_string_equal(text, "123");
+
+        assert_false(TEXT_SET(text, "\x80\x80\x80\x80\x80\x80"));
+        assert_string_equal(text, "\x80\x80");
 }
 
 static void test_append_and_foreach(void **state) {

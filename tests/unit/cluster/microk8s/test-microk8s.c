@@ -276,6 +276,10 @@ static void test_registration(void **state) {
         assert_int_equal(microk8s_registration_write(NULL, NULL, NULL, error), 0);
         assert_file(KUBELET, THEIRS "\n");
 
+        put(KUBELET, "# muster writes the next line from its settings.");
+        assert_int_equal(microk8s_registration_write(NULL, NULL, NULL, error), 0);
+        assert_file(KUBELET, "");
+
         put(KUBELET, "--register-with-taints=${TAINTS}\n");
         assert_int_equal(microk8s_registration_write(NULL, NULL, "t=1:NoSchedule", error), -EBADMSG);
         assert_file(KUBELET, "--register-with-taints=${TAINTS}\n");
