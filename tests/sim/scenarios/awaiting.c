@@ -148,8 +148,9 @@ SCENARIO(an_outage_of_the_api_does_not_count_as_time_not_ready) {
 SCENARIO(a_failed_node_drains_before_it_answers_the_terminate_hook) {
         Machine *worker = launch(work);
 
-        WITHIN(20 * MINUTE, is_released(worker));
-        assert_true(logged(worker, "Waiting for the post-drain programs"));
+        WITHIN(20 * MINUTE, daemon_says(worker, "the post-drain programs"));
+        world.last_call[ACTION_PROGRAMS]->takes = 10 * SEC;
+        WITHIN(MINUTE, is_released(worker));
         assert_int_equal(daemon_saved(worker)->depart.drain, DRAIN_DONE);
 }
 

@@ -93,7 +93,7 @@ SCENARIO(a_spot_notice_that_arrives_late_moves_no_deadline) {
 
         cp->suspended = true;
         Call *poll = next_call(last, ACTION_IMDS_SPOT);
-        poll->takes = 20 * SEC;
+        poll->takes = 50 * SEC;
         imds_announce_spot(last, SPOT_TERMINATE);
         fleet_terminate(last);
         WITHIN(2 * MINUTE, hook_is(last, HOOK_TERMINATE, HOOK_CONTINUED));
