@@ -1,7 +1,5 @@
 """Every control-plane instance is terminated, and the cluster comes back from the bucket, or waits and says why."""
 
-import time
-
 import pytest
 from losses import (
     PATIENCE,
@@ -35,10 +33,13 @@ def generation(world):
     return world.table.get("roster")["generation"]
 
 
-def let_backup_go_stale(control):
+def let_backup_go_stale(world, control):
     control.options["settings"] |= {"backup.interval": "1s"}
-    taken = time.monotonic()
-    until(lambda: time.monotonic() > taken + 5, "more than four of the next node's intervals to pass")
+    stale_at = world.clock.now() + 6
+    until(
+        lambda: int(world.table.get("lease").get("quorum_at", 0)) / 1000 > stale_at,
+        "the lease to show a quorum more than four of the next node's intervals after the backup",
+    )
 
 
 @pytest.mark.essential
@@ -80,7 +81,7 @@ def test_a_stale_backup_waits_for_recover_while_workers_run(world, microk8s):
     (worker,), (dead,) = workers(world, microk8s).instances, control.instances
     belongings = Belongings(microk8s, dead)
     back_up(dead)
-    let_backup_go_stale(control)
+    let_backup_go_stale(world, control)
 
     lose([dead])
 
@@ -128,7 +129,7 @@ def test_refound_gives_up_the_backups_and_a_total_loss_just_after_it_does_not_br
     pool.suspend_replacement()
     belongings = Belongings(microk8s, dead)
     back_up(dead)
-    let_backup_go_stale(control)
+    let_backup_go_stale(world, control)
     lose([dead])
     (second,) = control.instances
     second.wait_status("waiting_for", "`muster refound`", PATIENCE)

@@ -74,9 +74,9 @@ def test_a_joiner_interrupted_at_each_step_joins_once(world, microk8s, role, int
         *(microk8s.hold("join", stage) for stage in ("before", "after")),
     ]
     if role == "control-plane":
-        miss_failure_domain(microk8s, node)
-        services = ["dqlite"] if interrupt is reboot else ["cluster agent", "dqlite"]  # A reboot restarts the agent.
-        gates += [microk8s.hold("restart", "after") for _ in services]
+        if interrupt is kill:  # After a reboot, dqlite has its failure domain and needs no restart.
+            miss_failure_domain(microk8s, node)
+            gates += [microk8s.hold("restart", "after") for _ in ("cluster agent", "dqlite")]
         gates.append(world.faults.gate(instance=node, action="PutItem"))
     gates.append(world.faults.gate(instance=node, action="CompleteLifecycleAction"))
     node.start_agent()

@@ -14,6 +14,7 @@ from rig.microk8s.partition import ASAN_OPTIONS
 LINES_A_MINUTE = 500  # that begin alike
 BACKLOG_BYTES = 1024 * 1024  # for the events that wait for hook programs
 DRIFT_BYTES = 16  # a message: half the least that a leak costs. Under ASan memory creeps by about 11, and otherwise not
+IDLE_CONNECTIONS = 24  # the most that the daemon keeps open
 # ASan keeps freed memory from being used again, up to 256 MB, which would look like a leak.
 NO_QUARANTINE = f"{ASAN_OPTIONS}:quarantine_size_mb=0:thread_local_quarantine_size_kb=0"
 
@@ -81,9 +82,8 @@ def test_a_flood_leaves_nothing_behind(world, microk8s, flood, warm_up, total):
     node = lead(world, microk8s, flood)
     began = time.monotonic()
     consume(node, flood, warm_up)
-    descriptors = node.agent.descriptors()
     node.wait_polls(1)  # by when its long poll is open again
-    memory, descriptors = node.agent.memory(), max(descriptors, node.agent.descriptors())
+    memory, descriptors = node.agent.memory(), node.agent.descriptors() + IDLE_CONNECTIONS
 
     consume(node, flood, total - warm_up)
 

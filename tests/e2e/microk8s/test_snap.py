@@ -76,7 +76,8 @@ def test_founding_and_joining_never_collide_with_the_kicker(world, microk8s, ver
         host = microk8s.host(node.machine)
         assert_settled(host)
         assert (host.kicker.restarts > 0) == (version < "v1.27"), "only an old kicker is left in charge"
-    assert {each.exit_code for verb in ("restart", "refresh-certs") for each in microk8s.commands(verb)} == {0}
+    exit_codes = {each.exit_code for verb in ("restart", "refresh-certs") for each in microk8s.commands(verb)}
+    assert exit_codes == ({0} if version >= "v1.27" else set())
 
 
 @pytest.mark.slow
