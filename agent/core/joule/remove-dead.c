@@ -120,6 +120,6 @@ static void on_removed(Core *c, const Result *r) {
 }
 
 static void on_deleted(Core *c, const Result *r) {
-        core_log(c, LEVEL_INFO, "Deleted the Node of a terminated instance.");
+        core_log(c, LEVEL_INFO, "Deleted the Node of an instance that has left.");
         task_sleep(c, REMOVAL_PAUSE, joule_pass);
 }

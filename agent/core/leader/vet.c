@@ -51,10 +51,9 @@ static void on_roster_to_vet(Core *c, const Result *r) {
         look_up_all(c);
 }
 
-static bool is_worth_repeating(Core *c, const Result *r) {
-        Batch *batch = &c->leader->term->batch;
+static bool is_worth_repeating(const Core *c, const Result *r) {
+        const Batch *batch = &c->leader->term->batch;
 
-        batch->was_throttled |= r->error == -EBUSY;
         return r->error == -EBUSY && r->retry_after == 0 && isempty(batch->obstacle) && c->now < batch->patience_ends;
 }
 
@@ -95,6 +94,7 @@ static void on_placements(Core *c, const Result *r, void *subject) {
         Batch *batch = &c->leader->term->batch;
 
         if (is_worth_repeating(c, r)) {
+                batch->was_throttled = true;
                 look_up_placements(c);
                 return;
         }
@@ -112,6 +112,7 @@ static void on_group(Core *c, const Result *r, void *subject) {
         const Placement asked = *(const Placement *) subject;
 
         if (is_worth_repeating(c, r)) {
+                batch->was_throttled = true;
                 task_fork(c, DO(ACTION_GROUP, .group = asked.group), on_group, subject);
                 return;
         }
