@@ -18,8 +18,9 @@ from bench.report import table
 # The stages run in turn, and the lanes of a stage side by side. A lane is one process, whose subjects share a cluster.
 # The first two stages have what counts calls, memory or CPU time, or mostly waits. The rest need the machine.
 STAGES = [
-    [["failover", "voter"], ["idle"], ["joule-idle", "joule-bursts"], ["joule-joins"]],
+    [["failover", "voter"], ["idle"], ["joule-idle"], ["joule-joins"]],
     [["cold"], ["scale"]],
+    [["joule-bursts"]],
     [["size", "simulator"]],
     [["joins", "departures"]],
     [["backup"]],

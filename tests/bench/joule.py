@@ -41,10 +41,16 @@ class Stack:
         (self.first,) = self.boot(1)
         self.first.tag("joule:enrolled", "1")
 
+    def _microk8s_runs(self, node: Instance) -> bool:
+        host = self._microk8s.host(node.machine)
+        return host.api_works and host.kubelet.alive and not host.kubelet.not_ready
+
     def boot(self, count: int) -> list[Instance]:
         nodes = [self._group.launch() for _ in range(count)]
         launcher = str(Path(__file__).with_name("joule_launcher.py"))
         for node in nodes:
+            # Joule ends if `microk8s status` fails.
+            until(partial(self._microk8s_runs, node), f"MicroK8s's first start on {node}", PATIENCE)
             node.write("bin/sudo", SUDO, 0o755)
             node.agent.start(
                 [sys.executable, "-BP", launcher, "--provider=aws", "--applications=microk8s"],
