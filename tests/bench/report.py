@@ -4,15 +4,15 @@ from bench.figures import Figure, Measure
 
 # What `make bench JOULE=...` last gave for commit b125a8a, with the default latency.
 JOULE_RECORDED: dict[Measure, float] = {
-    Measure.JOIN: 6.56,
-    Measure.JOIN_10: 24.33,
-    Measure.JOIN_50: 146.82,
-    Measure.CALLS_0: 29.0,
-    Measure.WORKER_RSS: 68.30,
-    Measure.WORKER_DIRTY: 53.24,
-    Measure.LEADER_RSS: 68.30,
-    Measure.LEADER_DIRTY: 53.24,
-    Measure.CPU: 0.049,
+    Measure.JOIN: 5.33,
+    Measure.JOIN_10: 26.57,
+    Measure.JOIN_50: 97.72,
+    Measure.CALLS_0: 29.5,
+    Measure.WORKER_RSS: 68.21,
+    Measure.WORKER_DIRTY: 53.23,
+    Measure.LEADER_RSS: 68.21,
+    Measure.LEADER_DIRTY: 53.23,
+    Measure.CPU: 0.040,
 }
 JOULE_OTHERWISE = {
     Measure.LEADER_KILLED: "has no leader",
