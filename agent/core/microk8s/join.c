@@ -194,9 +194,7 @@ static void on_roster_to_join(Core *c, const Result *r) {
         const Entry *own = roster_find(roster, c->identity.instance);
 
         if (s->join.standing == STANDING_JOIN_RAN) {
-                FOREACH(entry, roster->entries, roster->n_entries)
-                        if (entry != own && streq(roster->generation, s->microk8s.generation))
-                                peers_add(c, entry->address);
+                peers_add_roster(c, roster);
                 microk8s_join_ask_members(c);
         } else if (own && (isempty(s->microk8s.disk_id) || !streq(own->disk_id, s->microk8s.disk_id)))
                 microk8s_join_refuse_other_disk(c, own);

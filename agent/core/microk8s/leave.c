@@ -128,10 +128,8 @@ static void on_roster_to_wait(Core *c, const Result *r) {
 
         Roster roster = *r->roster;
         /* A joiner may know only the node that admitted it, and only a voter names dqlite's leader. */
-        FOREACH(entry, roster.entries, roster.n_entries)
-                if (!c->saved->microk8s.settled && entry_roster_is_ours(c, &roster) &&
-                    !streq(entry->instance, c->identity.instance))
-                        peers_add(c, entry->address);
+        if (!c->saved->microk8s.settled)
+                peers_add_roster(c, &roster);
         if (turn_give_back(c, &roster))
                 roster_write(c, &roster, on_turn_given_back, leave_check);
         else

@@ -27,6 +27,12 @@ void peers_add(Core *c, const char *address) {
                 TEXT_SET(s->peers[s->n_peers++].text, address);
 }
 
+void peers_add_roster(Core *c, const Roster *roster) {
+        FOREACH(entry, roster->entries, roster->n_entries)
+                if (entry_roster_is_ours(c, roster) && !streq(entry->instance, c->identity.instance))
+                        peers_add(c, entry->address);
+}
+
 void peers_set(Core *c, const char *address) {
         c->microk8s->saved->n_peers = 0;
         if (address)

@@ -90,6 +90,7 @@ bool leave_is_forced(const Core *c);
 void leave_finish(Core *c, Standing standing);
 
 void peers_add(Core *c, const char *address);
+void peers_add_roster(Core *c, const Roster *roster);
 void peers_remember(Core *c, const Members *members);
 
 /* Marks our entry in a roster that gives us the turn. A lost roster only gets the entry back, and `marked` says which.

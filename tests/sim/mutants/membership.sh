@@ -192,7 +192,7 @@ mutant "admission: a batch ends with the lease" \
 
 mutant "a joiner that must leave asks the whole roster" \
         a_joiner_that_knows_only_a_standby_finds_the_quorum_and_leaves scenario-only \
-        microk8s/leave.c 's/peers_add(c, entry->address);/;/'
+        microk8s/leave.c 's/peers_add_roster(c, &roster);/;/'
 
 mutant "a Spot deadline follows the promptest reply" \
         a_spot_notice_that_arrives_late_moves_no_deadline scenario-only \

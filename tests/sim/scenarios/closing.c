@@ -176,17 +176,21 @@ SCENARIO(a_member_that_missed_a_brief_zero_closes_with_the_others) {
         all_are_gone_with_every_write(store);
 }
 
+static void only_one_begins_to_close(const Machine *closer) {
+        FOREACH_LIVING(m)
+                m->is_protected = m != closer;
+        world.weather.failing[ACTION_SET_PROTECTION] = true;
+        fleet_scale(cp, 0);
+        WITHIN(MINUTE, world.standstill.n_pledges == 1);
+}
+
 /* Its pledge would otherwise bar every recovery until its hook ran out. */
 SCENARIO(a_member_that_loses_its_state_file_goes_on_closing_while_members_stay) {
         world.keeps_places = true;
         cluster_up_with_backups(5, 0);
         Machine *closer = member_with(MEMBER_STANDBY, NULL);
 
-        FOREACH_LIVING(m)
-                m->is_protected = m != closer;
-        world.weather.failing[ACTION_SET_PROTECTION] = true;
-        fleet_scale(cp, 0);
-        WITHIN(MINUTE, world.standstill.n_pledges == 1);
+        only_one_begins_to_close(closer);
         fleet_scale(cp, 4);
         machine_hang(member_with(MEMBER_STANDBY, closer)); /* so that it cannot leave in the usual way */
         daemon_lose_state(closer, true);
@@ -197,11 +201,7 @@ SCENARIO(a_leaver_joins_no_closing_while_members_stay) {
         cluster_up_with_backups(5, 0);
         Machine *closer = member_with(MEMBER_STANDBY, NULL), *leaver = member_with(MEMBER_VOTER, NULL);
 
-        FOREACH_LIVING(m)
-                m->is_protected = m != closer;
-        world.weather.failing[ACTION_SET_PROTECTION] = true;
-        fleet_scale(cp, 0);
-        WITHIN(MINUTE, world.standstill.n_pledges == 1);
+        only_one_begins_to_close(closer);
         fleet_scale(cp, 3);
         fleet_terminate(leaver);
         WITHIN(2 * MINUTE, hook_is(leaver, HOOK_TERMINATE, HOOK_CONTINUED));
